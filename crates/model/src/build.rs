@@ -1,0 +1,106 @@
+//! Builds and their steps.
+
+use serde::{Deserialize, Serialize};
+
+use crate::CommitId;
+
+/// How a build or step ended, from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Skipped,
+    #[default]
+    Success,
+    Warnings,
+    Failure,
+    Exception,
+    Cancelled,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 6] =
+        [Self::Skipped, Self::Success, Self::Warnings, Self::Failure, Self::Exception, Self::Cancelled];
+
+    pub fn passed(self) -> bool {
+        matches!(self, Self::Success | Self::Warnings)
+    }
+
+    pub fn failed(self) -> bool {
+        matches!(self, Self::Failure | Self::Exception)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Skipped => "skipped",
+            Self::Success => "success",
+            Self::Warnings => "warnings",
+            Self::Failure => "failure",
+            Self::Exception => "exception",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+/// Why a build was started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    /// To judge a commit.
+    #[default]
+    Head,
+    /// To learn about another build's failure.
+    Experiment,
+    /// An experiment that left out steps or tests, so its success does not make the commit good.
+    Partial,
+}
+
+impl Reason {
+    pub const ALL: [Self; 3] = [Self::Head, Self::Experiment, Self::Partial];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Head => "head",
+            Self::Experiment => "experiment",
+            Self::Partial => "partial",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    pub builder: String,
+    /// Counts from 1 for each builder.
+    pub number: u32,
+    pub commit: CommitId,
+    pub worker: String,
+    pub reason: Reason,
+    /// Absent while it runs.
+    pub result: Option<Outcome>,
+    /// Seconds since 1970.
+    pub started: i64,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub name: String,
+    pub result: Outcome,
+    pub seconds: f64,
+    /// Where its output starts in the log. A sub-step shares its parent's log.
+    pub first_line: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub text: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub summary: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
+    /// What an annotated script divided it into.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub label: String,
+    pub url: String,
+}

@@ -1,0 +1,36 @@
+//! A commit, as far as blame needs to know it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A full hash.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CommitId(pub String);
+
+impl CommitId {
+    pub fn short(&self) -> &str {
+        self.0.get(..10).unwrap_or(&self.0)
+    }
+}
+
+impl fmt::Display for CommitId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commit {
+    #[serde(rename = "commit")]
+    pub id: CommitId,
+    pub author: String,
+    pub email: String,
+    pub subject: String,
+    #[serde(skip)]
+    pub parents: Vec<CommitId>,
+    /// The files that it changes, where they were looked up.
+    #[serde(skip)]
+    pub paths: Vec<String>,
+}

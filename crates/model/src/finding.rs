@@ -1,0 +1,156 @@
+//! One failure, and the log lines that prove it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Signature;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Compile,
+    Link,
+    Configure,
+    Test,
+    Sanitizer,
+    Crash,
+    Timeout,
+    Oom,
+    Disk,
+    Network,
+    Vcs,
+    Dependency,
+    Lint,
+    Gpu,
+    #[default]
+    Other,
+}
+
+impl Kind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Compile => "compile",
+            Self::Link => "link",
+            Self::Configure => "configure",
+            Self::Test => "test",
+            Self::Sanitizer => "sanitizer",
+            Self::Crash => "crash",
+            Self::Timeout => "timeout",
+            Self::Oom => "oom",
+            Self::Disk => "disk",
+            Self::Network => "network",
+            Self::Vcs => "vcs",
+            Self::Dependency => "dependency",
+            Self::Lint => "lint",
+            Self::Gpu => "gpu",
+            Self::Other => "other",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExcerptLine {
+    /// 1-based in the input, counting LF.
+    pub line: u64,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    pub file: String,
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub headline: String,
+    pub signature: Signature,
+    /// The first test that failed in this way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
+    /// Every test that failed in this way, where there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<String>,
+    /// How often the log shows this failure.
+    pub count: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproduce: Option<String>,
+    /// The step, as the log itself names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// The archive member that the line numbers refer to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The recogniser or rule that found it.
+    pub rule: String,
+    pub excerpt: Vec<ExcerptLine>,
+    /// Later errors of the same file or link. They usually share this one's cause, but each has its
+    /// own signature, so that fixing the first error never makes the second look new.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub related: Vec<Finding>,
+}
+
+impl Finding {
+    /// A finding with no more than the required fields.
+    pub fn new(kind: Kind, rule: &str, headline: String, signature: Signature) -> Self {
+        Self {
+            kind,
+            headline,
+            signature,
+            test: None,
+            tests: Vec::new(),
+            count: 1,
+            location: None,
+            reproduce: None,
+            step: None,
+            source: None,
+            rule: rule.to_owned(),
+            excerpt: Vec::new(),
+            related: Vec::new(),
+        }
+    }
+
+    /// This finding, then its related ones.
+    pub fn and_related(&self) -> impl Iterator<Item = &Finding> {
+        std::iter::once(self).chain(&self.related)
+    }
+
+    /// The names of all the tests that failed in this way.
+    pub fn test_names(&self) -> &[String] {
+        if self.tests.is_empty() { self.test.as_slice() } else { &self.tests }
+    }
+}
+
+/// All that one log says.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explanation {
+    /// Most important first.
+    pub findings: Vec<Finding>,
+    /// Failures seen after the limit on distinct findings was reached.
+    pub omitted: u64,
+    /// The length of the log.
+    pub lines: u64,
+    /// The last step, command or test that the log shows starting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running: Option<String>,
+    /// The last line of output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_line: Option<ExcerptLine>,
+    /// The signatures of lines that sounded like errors, whether or not they were reported. A
+    /// failure that is among them was not absent from this log.
+    #[serde(skip)]
+    pub faint: Vec<Signature>,
+    /// The tests that the log shows passing, where the caller asked for them.
+    #[serde(skip)]
+    pub passed: Vec<String>,
+}

@@ -1,0 +1,16 @@
+//! The types that every part of whobroke shares.
+//!
+//! Their serialised form is what `--format json` prints and what the history stores, so a field may
+//! be added but never renamed or removed.
+
+mod build;
+mod commit;
+mod finding;
+mod signature;
+mod verdict;
+
+pub use build::{Build, Link, Outcome, Reason, Step};
+pub use commit::{Commit, CommitId};
+pub use finding::{ExcerptLine, Explanation, Finding, Kind, Location};
+pub use signature::Signature;
+pub use verdict::{Failure, Judgement, Report, Verdict};

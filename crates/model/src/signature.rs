@@ -1,0 +1,50 @@
+//! What makes two findings the same failure.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// A versioned digest of the stable facts of a failure, such as `v1:9f86d081884c7d65`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Signature(String);
+
+impl Signature {
+    /// The caller has already removed whatever varies between runs from `facts`.
+    pub fn of(facts: &[&str]) -> Self {
+        let mut hasher = Sha256::new();
+        for fact in facts {
+            hasher.update(fact);
+            hasher.update([0]);
+        }
+        let prefix = hasher.finalize()[..8].iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
+        Self(format!("v1:{prefix:016x}"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_is_pinned_because_histories_store_it() {
+        // printf 'compile\0a.c\0' | sha256sum
+        assert_eq!(Signature::of(&["compile", "a.c"]).as_str(), "v1:a185abfbe86fff6c");
+    }
+
+    #[test]
+    fn the_border_between_facts_matters() {
+        assert_ne!(Signature::of(&["ab", "c"]), Signature::of(&["a", "bc"]));
+    }
+}

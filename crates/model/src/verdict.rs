@@ -1,0 +1,117 @@
+//! Who broke it, and how sure we are.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Build, Commit, CommitId, Finding};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Judgement {
+    /// The only judgement that names an author.
+    Introduced {
+        #[serde(flatten)]
+        culprit: Commit,
+        last_good: CommitId,
+        /// The probability that this is the commit.
+        confidence: f64,
+        /// How often it fails since, where the commit made it flaky.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rate: Option<f64>,
+        /// The merge that brought the commit into the branch.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        merge: Option<Commit>,
+    },
+    AlreadyBroken {
+        /// The oldest commit that is known to fail.
+        since: CommitId,
+    },
+    Flaky {
+        rate: f64,
+    },
+    Infrastructure {
+        worker: String,
+    },
+    /// Silence beats blaming the wrong author.
+    Undecided {
+        missing: String,
+        /// The commits that remain, where they are few.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        suspects: Vec<CommitId>,
+    },
+}
+
+impl Judgement {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Introduced { .. } => "introduced",
+            Self::AlreadyBroken { .. } => "already_broken",
+            Self::Flaky { .. } => "flaky",
+            Self::Infrastructure { .. } => "infrastructure",
+            Self::Undecided { .. } => "undecided",
+        }
+    }
+
+    pub fn culprit(&self) -> Option<&Commit> {
+        match self {
+            Self::Introduced { culprit, .. } => Some(culprit),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    /// What was observed, for a person to read.
+    pub evidence: String,
+}
+
+/// One distinct failure of one builder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub builder: String,
+    pub worker: String,
+    /// The number of the build whose log the finding quotes.
+    pub build: u32,
+    pub step: String,
+    /// Counts from 1.
+    pub step_number: u32,
+    /// The top-level directories that the culprit, or else the built commit, changes.
+    pub projects: Vec<String>,
+    /// The step's whole log.
+    pub link: String,
+    pub finding: Finding,
+    pub verdict: Verdict,
+}
+
+/// All that one run found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The commit that was judged.
+    pub head: CommitId,
+    pub failures: Vec<Failure>,
+    /// Each builder's build of that commit.
+    pub builds: Vec<Build>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_verdict_has_its_kind_and_commit_at_the_top_level() {
+        let culprit = Commit { id: CommitId("abc".into()), ..Commit::default() };
+        let judgement = Judgement::Introduced {
+            culprit,
+            last_good: CommitId("ab".into()),
+            confidence: 1.0,
+            rate: None,
+            merge: None,
+        };
+        let verdict = Verdict { judgement, evidence: String::new() };
+        let json = serde_json::to_value(&verdict).unwrap();
+        assert_eq!((json["kind"].as_str(), json["commit"].as_str()), (Some("introduced"), Some("abc")));
+        assert_eq!(serde_json::from_value::<Verdict>(json).unwrap(), verdict);
+    }
+}

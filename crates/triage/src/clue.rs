@@ -1,0 +1,204 @@
+//! What a recogniser reports: a piece of evidence that may become a finding.
+
+use std::borrow::Cow;
+
+use whobroke_model::{Kind, Location};
+
+use crate::window::{Cursor, Line};
+use crate::{normalise, wording};
+
+/// No clue holds more lines than this.
+const MAX_ROWS: usize = 60;
+/// Somewhat more than is shown, so that a secret is masked before the line is cut.
+const MAX_ROW_BYTES: usize = 1400;
+
+#[derive(Clone)]
+pub(crate) struct Row {
+    pub seq: u64,
+    pub number: u64,
+    pub text: String,
+}
+
+impl From<Line<'_>> for Row {
+    fn from(line: Line<'_>) -> Self {
+        Self { seq: line.seq, number: line.number, text: bounded(line.text).to_owned() }
+    }
+}
+
+fn bounded(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_ROW_BYTES)]
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Strength {
+    /// Green logs hold such lines too. The weight runs from 0 to 1.
+    Weak(f32),
+    /// A tool's own report of a failure.
+    Certain,
+}
+
+#[derive(Clone)]
+pub(crate) struct Clue {
+    pub kind: Kind,
+    pub rule: Cow<'static, str>,
+    pub strength: Strength,
+    pub headline: String,
+    /// The stable facts from which the signature is made.
+    pub identity: String,
+    /// Most telling first, so that a short excerpt is a prefix. Never empty.
+    pub rows: Vec<Row>,
+    /// Lines to show if the excerpt has room left, because the rows alone may not explain enough.
+    pub context: Vec<Row>,
+    /// It says that something failed, but gives no place and few details.
+    pub bare: bool,
+    pub tests: Vec<String>,
+    /// Other names under which a runner's summary may list this failure.
+    pub aliases: Vec<String>,
+    /// Only an entry in a list of failed tests; it yields to the test's own output.
+    pub mention: bool,
+    pub location: Option<Location>,
+    pub reproduce: Option<String>,
+    /// Clues of one cascade are shown as one finding.
+    pub cascade: Option<String>,
+    pub count: u64,
+    /// Where in the log it last occurred.
+    pub last_seq: u64,
+}
+
+impl Clue {
+    /// A certain clue whose headline and identity are `message`.
+    pub fn new(kind: Kind, rule: &'static str, key: impl Into<Row>, message: &str) -> Self {
+        let key: Row = key.into();
+        Self {
+            kind,
+            rule: rule.into(),
+            strength: Strength::Certain,
+            headline: bounded(message.trim()).to_owned(),
+            identity: normalise::message(message),
+            last_seq: key.seq,
+            rows: vec![key],
+            context: Vec::new(),
+            bare: false,
+            tests: Vec::new(),
+            aliases: Vec::new(),
+            mention: false,
+            location: None,
+            reproduce: None,
+            cascade: None,
+            count: 1,
+        }
+    }
+
+    /// An entry in a list of failed tests.
+    pub fn mention(kind: Kind, rule: &'static str, key: Line, test: &str) -> Self {
+        let mut clue = Self::new(kind, rule, key, "");
+        clue.headline = if kind == Kind::Timeout { "timed out" } else { "failed" }.to_owned();
+        clue.identity = test_identity(test);
+        clue.tests.push(test.to_owned());
+        clue.mention = true;
+        clue
+    }
+
+    /// A diagnostic at a place in a source file. Its identity has the file's name but not the line.
+    pub fn diagnostic(
+        kind: Kind,
+        rule: &'static str,
+        key: Line,
+        file: &str,
+        line: &str,
+        message: &str,
+    ) -> Self {
+        let mut clue = Self::new(kind, rule, key, message).at(file, line);
+        let name = normalise::file_name(file);
+        let colon = if line.is_empty() { "" } else { ":" };
+        clue.headline = format!("{name}{colon}{line}: {}", clue.headline);
+        clue.identity = format!("{}\n{}", normalise::message(file), clue.identity);
+        clue.cascade = Some(file.to_owned());
+        clue
+    }
+
+    pub fn at(mut self, file: &str, line: &str) -> Self {
+        self.location = line.parse().ok().map(|line| Location { file: file.to_owned(), line });
+        self
+    }
+
+    pub fn weak(mut self, weight: f32) -> Self {
+        self.strength = Strength::Weak(weight);
+        self
+    }
+
+    pub fn is_certain(&self) -> bool {
+        self.strength == Strength::Certain
+    }
+
+    /// Keeps the nearest lines as context, for a tool whose blocks we do not know.
+    pub fn surround(&mut self, at: &Cursor) {
+        let last = self.rows.iter().map(|row| row.seq).max().unwrap_or(0);
+        let is_news = |line: &Line| line.has_content() && !wording::is_routine(line.text);
+        let mut after = at
+            .after()
+            .skip_while(|line| line.seq <= last)
+            .take(8)
+            .take_while(|line| line.text.is_empty() || is_news(line))
+            .filter(is_news);
+        let mut before =
+            at.before().take(4).take_while(|line| line.text.is_empty() || is_news(line)).filter(is_news);
+        self.bare = true;
+        let mut nearest = || [after.next(), before.next(), after.next()];
+        self.context = [nearest(), nearest()].into_iter().flatten().flatten().map(Row::from).collect();
+    }
+
+    pub fn seq(&self) -> u64 {
+        self.rows[0].seq
+    }
+
+    /// Adds lines, each less telling than those before.
+    pub fn show<'a>(&mut self, lines: impl IntoIterator<Item = Line<'a>>) {
+        for line in lines.into_iter().filter(Line::has_content).take(MAX_ROWS) {
+            if self.wants(line.seq) {
+                self.rows.push(line.into());
+            }
+        }
+    }
+
+    /// Adds a row that is less telling than only the first `rank`.
+    pub fn show_at(&mut self, rank: usize, row: Row) {
+        if self.wants(row.seq) {
+            self.rows.insert(rank.min(self.rows.len()), row);
+        }
+    }
+
+    pub fn show_rows(&mut self, rows: impl IntoIterator<Item = Row>) {
+        for row in rows {
+            self.show_at(usize::MAX, row);
+        }
+    }
+
+    fn wants(&self, seq: u64) -> bool {
+        self.rows.len() < MAX_ROWS && self.rows.iter().all(|row| row.seq != seq)
+    }
+
+    /// Which of two clues in one test explains the other: memory runs out, so the tool crashes, so
+    /// the test finds no output.
+    pub fn depth(&self) -> (u8, Strength) {
+        let depth = match self.kind {
+            _ if !self.is_certain() => 0,
+            Kind::Oom | Kind::Disk => 5,
+            Kind::Sanitizer => 4,
+            Kind::Crash => 3,
+            Kind::Test => 2,
+            _ => 1,
+        };
+        (depth, self.strength)
+    }
+}
+
+/// A test's name is kept to the letter, but for a build directory in front of it.
+pub(crate) fn test_identity(test: &str) -> String {
+    if test.starts_with('/') { normalise::name(test) } else { test.to_owned() }
+}
+
+/// Quotes one argument of a command that reproduces a failure.
+pub(crate) fn quote(argument: &str) -> String {
+    shlex::try_quote(argument).unwrap_or_default().into_owned()
+}

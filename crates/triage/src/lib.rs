@@ -1,0 +1,39 @@
+//! Turns the bytes of a build log into findings, in one streaming pass with bounded memory.
+//!
+//! ```
+//! use whobroke_triage::{Excerpts, Rules, Triage};
+//!
+//! let mut triage = Triage::new(&Rules::default(), Excerpts::Total(30));
+//! triage.feed(b"a.c:1:9: error: expected ';'\nmake: *** [a.o] Error 1\n");
+//! assert_eq!(triage.finish().findings[0].headline, "a.c:1: expected ';'");
+//! ```
+//!
+//! The stages, in order: `split` cuts bytes into lines, `clean` strips decoration, `window` lets a
+//! recogniser look around a line, `wake` picks the recognisers (`tools`, `rules`, `wording`) that a
+//! line concerns, `scene` files their clues under tests and steps, `step` picks each step's causes,
+//! and `conclude` merges them and cuts the excerpt.
+
+mod baseline;
+mod clean;
+mod clue;
+mod conclude;
+mod display;
+mod normalise;
+mod pattern;
+mod pool;
+mod reader;
+mod rules;
+mod scene;
+mod split;
+mod step;
+mod test_scope;
+mod tools;
+mod wake;
+mod window;
+mod wording;
+
+pub use baseline::Baseline;
+pub use conclude::Excerpts;
+pub use display::mask_secrets;
+pub use reader::Triage;
+pub use rules::{RuleError, Rules};

@@ -1,0 +1,312 @@
+//! Rules as data: the TOML format that both `rules/*.toml` and users' files are written in.
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use serde::Deserialize;
+use toml::Spanned;
+use whobroke_model::Kind;
+
+use crate::clue::{Clue, Strength};
+use crate::normalise;
+use crate::pattern::Pattern;
+use crate::scene::Scene;
+use crate::tools::{self, RECOGNISERS};
+use crate::wake::Waker;
+use crate::window::{Cursor, Line};
+
+const MAX_OWN_RULES: usize = 500;
+
+macro_rules! rule_files {
+    ($($name:literal),*) => { [$(include_str!(concat!("../rules/", $name, ".toml"))),*] };
+}
+
+/// Of the rules that match a line, the first wins.
+const BUILT_IN: &[&str] = &rule_files![
+    "resources",
+    "timeouts",
+    "make",
+    "configure",
+    "msvc",
+    "network",
+    "git",
+    "packages",
+    "jvm",
+    "javascript",
+    "go",
+    "ruby",
+    "languages",
+    "linters",
+    "test-runners",
+    "shell"
+];
+
+/// A mistake in a file of rules.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct RuleError {
+    pub line: usize,
+    pub message: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleFile {
+    #[serde(default)]
+    rule: Vec<Rule>,
+    #[serde(default)]
+    disable: Vec<Spanned<String>>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    #[default]
+    Cause,
+    Likely,
+    Possible,
+    Summary,
+    Symptom,
+    Success,
+    Ignore,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Block {
+    #[default]
+    Indented,
+    Paragraph,
+    Lines,
+}
+
+#[derive(Deserialize)]
+#[serde(from = "Spanned<String>")]
+struct LazyPattern(Spanned<String>, OnceLock<Pattern>);
+
+impl From<Spanned<String>> for LazyPattern {
+    fn from(source: Spanned<String>) -> Self {
+        Self(source, OnceLock::new())
+    }
+}
+
+impl LazyPattern {
+    fn get(&self) -> &Pattern {
+        self.1.get_or_init(|| Pattern::built_in(self.0.get_ref()))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    name: String,
+    pattern: LazyPattern,
+    unless: Option<LazyPattern>,
+    next: Option<LazyPattern>,
+    until: Option<LazyPattern>,
+    /// Built-in rules are tried only on lines that hold one of these.
+    #[serde(default)]
+    words: Vec<String>,
+    #[serde(default)]
+    kind: Kind,
+    #[serde(default)]
+    role: Role,
+    #[serde(default)]
+    block: Block,
+    #[serde(default)]
+    before: usize,
+    after: Option<usize>,
+    /// A user's rule shows just the lines that it asks for.
+    #[serde(skip)]
+    is_own: bool,
+}
+
+impl Rule {
+    fn patterns(&self) -> impl Iterator<Item = &LazyPattern> {
+        [Some(&self.pattern), self.unless.as_ref(), self.next.as_ref(), self.until.as_ref()]
+            .into_iter()
+            .flatten()
+    }
+
+    fn apply(&self, at: &Cursor, scene: &mut Scene) -> bool {
+        let text = at.line.text;
+        if !self.pattern.get().is_match(text)
+            || self.unless.as_ref().is_some_and(|unless| unless.get().is_match(text))
+        {
+            return false;
+        }
+        let next = self.next.as_ref().and_then(|_| at.after().take(3).find(Line::has_content));
+        if self
+            .next
+            .as_ref()
+            .is_some_and(|pattern| !next.is_some_and(|next| pattern.get().is_match(next.text)))
+        {
+            return false;
+        }
+        let strength = match self.role {
+            Role::Cause | Role::Summary => Strength::Certain,
+            Role::Likely => Strength::Weak(0.9),
+            Role::Possible => Strength::Weak(0.65),
+            Role::Symptom => {
+                scene.symptom(at);
+                return true;
+            }
+            Role::Success => {
+                scene.step.recovered();
+                return true;
+            }
+            Role::Ignore => return true,
+        };
+        if !matches!(strength, Strength::Weak(weight) if !scene.wants_weak(at, weight)) {
+            scene.add(at, Clue { strength, ..self.clue(at, next) });
+        }
+        true
+    }
+
+    fn clue(&self, at: &Cursor, next: Option<Line>) -> Clue {
+        let own = self.pattern.get().captures(at.line.text);
+        let following =
+            self.next.as_ref().zip(next).and_then(|(pattern, next)| pattern.get().captures(next.text));
+        let group = |name| {
+            [&own, &following].into_iter().flatten().find_map(|groups| groups.get(name)).map(str::trim)
+        };
+        let message = group("message").unwrap_or(at.line.text);
+        let mut clue = match group("file") {
+            Some(file) => {
+                Clue::diagnostic(self.kind, "", at.line, file, group("line").unwrap_or_default(), message)
+            }
+            None => Clue::new(self.kind, "", at.line, message),
+        };
+        clue.rule = self.name.clone().into();
+        if self.kind == Kind::Disk {
+            clue.identity.clear();
+        }
+        if let Some(test) = group("test") {
+            clue.identity = normalise::name(test);
+            clue.tests.push(test.to_owned());
+            clue.cascade = None;
+            clue.mention = self.role == Role::Summary;
+        }
+        clue.reproduce = group("reproduce").map(str::to_owned);
+        clue.show(next);
+        let indent = at.line.indent();
+        let belongs = |line: &Line| {
+            let inside = match self.block {
+                Block::Indented => line.text.is_empty() || line.indent() > indent,
+                Block::Paragraph => !line.text.is_empty() || next.is_some_and(|next| line.seq < next.seq),
+                Block::Lines => true,
+            };
+            inside && !self.until.as_ref().is_some_and(|until| until.get().is_match(line.text))
+        };
+        let block = at.after().take_while(belongs).filter(Line::has_content).take(self.after.unwrap_or(8));
+        let mut before = at.before().filter(Line::has_content).take(self.before);
+        clue.show(before.next().into_iter().chain(block).chain(before));
+        if !self.is_own
+            && clue.location.is_none()
+            && clue.rows.len() <= 5
+            && matches!(self.kind, Kind::Other | Kind::Test)
+        {
+            clue.surround(at);
+        }
+        clue
+    }
+}
+
+struct BuiltIn {
+    rules: Vec<Rule>,
+    waker: Waker,
+}
+
+static SHIPPED: LazyLock<BuiltIn> = LazyLock::new(|| {
+    let files =
+        BUILT_IN.iter().map(|text| toml::from_str::<RuleFile>(text).expect("built-in rules are valid"));
+    let rules: Vec<Rule> = files.flat_map(|file| file.rule).collect();
+    let framers = tools::framers();
+    let in_code =
+        framers.iter().map(|framer| framer.words()).chain(RECOGNISERS.iter().map(|tool| tool.words));
+    let in_data = rules.iter().map(|rule| rule.words.iter().map(String::as_str).collect());
+    let words = in_code.map(<[&str]>::to_vec).chain(in_data).enumerate();
+    let waker = Waker::new(words.flat_map(|(id, words)| words.into_iter().map(move |word| (id, word))));
+    BuiltIn { rules, waker }
+});
+
+/// The built-in rules, and a user's own. Clones are cheap.
+#[derive(Clone, Default)]
+pub struct Rules {
+    own: Vec<Arc<Rule>>,
+    disabled: Vec<String>,
+}
+
+impl Rules {
+    /// Adds the rules of one TOML file. They are tried before the built-in ones.
+    pub fn add(&mut self, toml: &str) -> Result<(), RuleError> {
+        let error = |offset: usize, message: String| RuleError {
+            line: toml.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1,
+            message,
+        };
+        let file: RuleFile = toml::from_str(toml).map_err(|problem| {
+            error(problem.span().map_or(0, |span| span.start), problem.message().to_owned())
+        })?;
+        for rule in file.rule {
+            if self.own.len() == MAX_OWN_RULES {
+                return Err(error(rule.pattern.0.span().start, format!("more than {MAX_OWN_RULES} rules")));
+            }
+            for LazyPattern(source, compiled) in rule.patterns() {
+                let pattern = Pattern::new(source.get_ref()).map_err(|problem| {
+                    error(source.span().start, format!("in rule `{}`: {problem}", rule.name))
+                })?;
+                compiled.get_or_init(|| pattern);
+            }
+            self.own.push(Arc::new(Rule { is_own: true, ..rule }));
+        }
+        for name in file.disable {
+            if !SHIPPED.rules.iter().any(|rule| rule.name == *name.get_ref()) {
+                let message = format!(
+                    "`{name}` is not a built-in rule that can be disabled; a finding's JSON names its `rule`"
+                );
+                return Err(error(name.span().start, message));
+            }
+            self.disabled.push(name.into_inner());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn waker(&self) -> &'static Waker {
+        &SHIPPED.waker
+    }
+
+    pub(crate) fn has_own(&self) -> bool {
+        !self.own.is_empty()
+    }
+
+    pub(crate) fn apply_own(&self, at: &Cursor, scene: &mut Scene) -> bool {
+        self.own.iter().any(|rule| rule.apply(at, scene))
+    }
+
+    /// Runs a built-in recogniser or rule, and says whether it took the line.
+    pub(crate) fn apply(&self, id: usize, at: &Cursor, scene: &mut Scene) -> bool {
+        match RECOGNISERS.get(id) {
+            Some(recogniser) => (recogniser.read)(at, scene).is_some(),
+            None => {
+                let rule = &SHIPPED.rules[id - RECOGNISERS.len()];
+                !self.disabled.contains(&rule.name) && rule.apply(at, scene)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_rule_compiles_and_can_be_woken() {
+        for rule in &SHIPPED.rules {
+            assert!(!rule.words.is_empty(), "{} has no words", rule.name);
+            assert!(
+                rule.patterns().all(|pattern| !pattern.get().is_match("")),
+                "{} matches nothing",
+                rule.name
+            );
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Rust's test harness and nextest, and the panics by which their tests fail.
+
+use whobroke_model::Kind;
+
+use super::{Framer, Recogniser};
+use crate::clue::{Clue, quote};
+use crate::pattern::re;
+use crate::scene::Scene;
+use crate::test_scope::{FAILED, Status, TestScope};
+use crate::window::{Cursor, Line};
+
+const RUNNER: &str = "cargo-test";
+
+#[derive(Default)]
+pub(super) struct CargoTest {
+    /// Under `--show-output`, passing tests get sections too.
+    successes: bool,
+}
+
+impl Framer for CargoTest {
+    fn words(&self) -> &'static [&'static str] {
+        &["^---- ", "^failures:", "^successes:", "^test result: ", " ... ok", " ... failed"]
+    }
+
+    fn read(&mut self, at: &Cursor, scene: &mut Scene) -> bool {
+        let text = at.line.text;
+        let rerun = |name: &str| {
+            Some(format!("cargo test -- --exact {}", quote(name))).filter(|_| !name.contains(' '))
+        };
+        if let Some(name) = text.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----")) {
+            let mut test = TestScope::new(
+                RUNNER,
+                without_line(name),
+                at.line,
+                if self.successes { Status::Passed } else { FAILED },
+            );
+            test.reproduce = rerun(name);
+            scene.open_test(at, at.lane, test);
+        } else if matches!(text, "failures:" | "successes:") || text.starts_with("test result: ") {
+            self.successes = text == "successes:";
+            scene.close_test(at, at.lane, RUNNER);
+            if text.starts_with("test result: FAILED") {
+                scene.symptom(at);
+            } else if text.starts_with("test result: ok") {
+                scene.step.recovered();
+            }
+        } else if let Some((name, result)) =
+            text.strip_prefix("test ").and_then(|rest| rest.rsplit_once(" ... "))
+        {
+            let name = without_line(name.trim_end_matches(" - should panic"));
+            if result == "ok" {
+                scene.test_passed(name);
+            } else {
+                scene.add(
+                    at,
+                    Clue { reproduce: rerun(name), ..Clue::mention(Kind::Test, RUNNER, at.line, name) },
+                );
+            }
+        } else {
+            return false;
+        }
+        true
+    }
+}
+
+/// A doctest's name holds its line, which shifts.
+fn without_line(name: &str) -> &str {
+    name.split(" (line ").next().unwrap_or(name)
+}
+
+pub(super) const PANIC: Recogniser = Recogniser { words: &[" panicked at "], read };
+
+fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
+    let found = re!(r"thread '(?<thread>.*?)'(?: \(\d+\))? panicked at (?:'(?<message>.*?)(?:', |$))?(?:(?<file>\S+?):(?<line>\d+)(?::\d+)?:?$)?")
+        .captures(at.line.text)?;
+    let ends =
+        |line: &Line| re!(r"^\s*(?:note: [Rr]un with|stack backtrace|test |---- )").is_match(line.text);
+    let detail = at.after().take_while(|line| line.has_content() && !ends(line)).take(8);
+    let message = found.get("message").or(detail.clone().next().map(|line| line.text)).unwrap_or("panicked");
+    let mut clue =
+        Clue::diagnostic(Kind::Test, RUNNER, at.line, found.text("file"), found.text("line"), message);
+    clue.cascade = None;
+    clue.show(detail);
+    if scene.test(at.lane, RUNNER).is_none() {
+        // Outside a failed test's section, it may be a panic that a test expects.
+        clue = Clue { kind: Kind::Crash, ..clue.weak(0.95) };
+    }
+    scene.add_block(at, clue);
+    Some(())
+}

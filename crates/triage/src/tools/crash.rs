@@ -1,0 +1,197 @@
+//! A process that died: failed assertions, `LLVM ERROR`, uncaught exceptions, internal compiler
+//! errors and stack dumps. One death prints several of these, and is one clue.
+
+use whobroke_model::Kind;
+
+use super::Recogniser;
+use super::frames::Frame;
+use crate::clue::Clue;
+use crate::normalise;
+use crate::pattern::re;
+use crate::scene::Scene;
+use crate::window::{Cursor, Line};
+
+const RULE: &str = "crash";
+const SHOWN_FRAMES: usize = 6;
+
+#[rustfmt::skip]
+pub(super) const REPORT: Recogniser = Recogniser {
+    words: &[
+        "assertion `", "assertion '", "assertion failed", ": assertion ", "llvm error: ", "error in backend", "unreachable executed",
+        "terminate called", "libc++abi", "internal compiler error", "please submit a bug", "^stack dump",
+        "printstacktrace", "bad machine code",
+    ],
+    read,
+};
+
+fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
+    let stated = message(at.line, at.before().next(), at.after());
+    let is_dump =
+        || re!(r"^PLEASE submit a bug report|^Stack dump|^\s*#?0 .*PrintStackTrace").is_match(at.line.text);
+    if stated.is_none() && !is_dump() {
+        return None;
+    }
+    let block = block(at.after());
+    let in_test = scene.in_test(at);
+    let mut clue = stated.unwrap_or_else(|| unstated(at, &block, in_test));
+    add_details(&mut clue, &block);
+    scene.claim(at, block.last().copied().unwrap_or(at.line));
+    scene.add(at, clue);
+    Some(())
+}
+
+/// The first crash that states its reason among `lines`.
+pub(super) fn find<'a>(mut lines: impl Iterator<Item = Line<'a>> + Clone) -> Option<Clue> {
+    let mut previous = None;
+    while let Some(line) = lines.next() {
+        if let Some(mut clue) = message(line, previous.replace(line), lines.clone()) {
+            add_details(&mut clue, &block(lines));
+            return Some(clue);
+        }
+    }
+    None
+}
+
+/// The clue for a line that says why the process is about to die.
+fn message<'a>(
+    line: Line<'a>,
+    previous: Option<Line>,
+    mut after: impl Iterator<Item = Line<'a>>,
+) -> Option<Clue> {
+    let text = line.text;
+    let glibc =
+        re!(r"(?<file>[^\s:]+):(?<line>\d+): .*?[Aa]ssertion [`']?(?<test>.*?)'? failed(?:\.|: .*)?$");
+    let others =
+        re!(r"Assertion failed: \(?(?<test>.*?)\)?,(?: function .*,)? file (?<file>.*), line (?<line>\d+)");
+    if let Some(found) = glibc.captures(text).or_else(|| others.captures(text)) {
+        let (file, test) = (found.text("file"), found.text("test"));
+        let mut clue = Clue::diagnostic(
+            Kind::Crash,
+            RULE,
+            line,
+            file,
+            found.text("line"),
+            &format!("Assertion `{test}' failed"),
+        );
+        clue.identity = format!("{}\n{test}", normalise::file_name(file));
+        clue.cascade = None;
+        return Some(clue);
+    }
+    if let Some(found) = re!(r"UNREACHABLE executed(?: at (?<file>.*):(?<line>\d+))?!").captures(text) {
+        let reason = previous.filter(|line| line.has_content() && !line.text.starts_with(['+', '#']));
+        let message = format!("UNREACHABLE executed: {}", reason.map_or("", |line| line.text));
+        let mut clue =
+            Clue::diagnostic(Kind::Crash, RULE, line, found.text("file"), found.text("line"), &message);
+        clue.cascade = None;
+        clue.show(reason);
+        return Some(clue);
+    }
+    if let Some(reason) =
+        re!(r"(?:LLVM ERROR|fatal error: error in backend): (.*)|^\*\*\* (Bad machine code: .*) \*\*\*")
+            .extract(text)
+    {
+        let mut clue = Clue::new(Kind::Crash, RULE, line, &format!("LLVM ERROR: {reason}"));
+        // SelectionDAG numbers its nodes anew for every function.
+        clue.identity = re!(r"\bt\d+\b").replace_all(&clue.identity, &b"t"[..]);
+        if reason.starts_with("Broken ") {
+            clue.show(previous);
+        }
+        return Some(clue);
+    }
+    if let Some(reason) = re!(r"(terminate called .*|libc\+\+abi(?:\.dylib)?: terminating.*)").extract(text) {
+        let what = after.next().filter(|line| line.text.trim_start().starts_with("what():"));
+        let kind = if reason.contains("bad_alloc") { Kind::Oom } else { Kind::Crash };
+        let mut clue =
+            Clue::new(kind, RULE, line, &format!("{reason} {}", what.map_or("", |line| line.text.trim())));
+        clue.show(what);
+        return Some(clue);
+    }
+    let reason = re!(r"(?i)(?:^|: )(internal compiler error(?:: .*|\.))")
+        .extract(text)
+        .filter(|text| !text.contains("Killed"))?;
+    let mut clue = Clue::new(Kind::Crash, RULE, line, reason);
+    if let Some(found) = re!(r"^(?<file>\S+?):(?<line>\d+):").captures(text) {
+        // "Segmentation fault" alone does not tell two compiler bugs apart.
+        if !reason.contains(", at ") {
+            clue.identity = format!("{}\n{}", normalise::file_name(found.text("file")), clue.identity);
+        }
+        clue = clue.at(found.text("file"), found.text("line"));
+    }
+    clue.show(previous.filter(|line| re!(r"^during |: In |: At ").is_match(line.text)));
+    Some(clue)
+}
+
+/// The lines that a dying tool and its driver print after the reason.
+fn block<'a>(after: impl Iterator<Item = Line<'a>>) -> Vec<Line<'a>> {
+    let belongs = re!(r"(?x)^(?:
+        PLEASE\ (?:submit|ATTACH) | Please\ (?:submit|include) | See\ < | Stack\ dump | \d+\.\s | \s*\#\d+\x20 | \d+\ +\S+\ +0x | 0x[0-9a-f]+\x20
+        | \s+\S | -\ (?:function|basic\ block|instruction|operand) | In\ function: | \*\*\*\ Bad\ machine | LLVM\ ERROR:\ Found\ \d
+        | Exception\ Code: | Preprocessed\ source | Target: | Thread\ model: | InstalledDir: | Build\ config: | .*clang\ version\x20
+        | \S+:\ error:\ (?:unable\ to\ execute\ command|.*command\ failed) | \S+:\ note:\ diagnostic\ msg
+        | .*(?:Aborted|Segmentation\ fault|Illegal\ instruction|Trace/breakpoint\ trap)(?:\ |$) | \*{20}$ | $ )");
+    let mut block: Vec<Line> = Vec::new();
+    for line in after {
+        let is_rule = line.text.starts_with("****");
+        let in_report =
+            block.last().is_some_and(|last| last.text.is_empty() || last.text.contains("diagnostic msg"));
+        if !belongs.is_match(line.text)
+            || (is_rule && !in_report)
+            || re!(r"^\s+(?:Start +\d+:|\d+/\d+ Test)").is_match(line.text)
+        {
+            break;
+        }
+        block.push(line);
+    }
+    block
+}
+
+fn own_frames<'a>(block: &[Line<'a>]) -> impl Iterator<Item = (Line<'a>, Frame<'a>)> {
+    block.iter().filter_map(|&line| Some((line, Frame::parse(line.text).filter(Frame::is_own)?)))
+}
+
+/// A crash with no message is known by where it happened.
+fn unstated(at: &Cursor, block: &[Line], in_test: bool) -> Clue {
+    let functions: Vec<String> = own_frames(block).take(2).map(|(_, frame)| frame.function()).collect();
+    let program = arguments(block)
+        .and_then(|command| command.split(' ').next())
+        .map_or("the program", normalise::file_name);
+    let pass =
+        block.iter().rev().find_map(|line| re!(r#"^\d+\.\s+Running pass ['"]([^'"]*)"#).extract(line.text));
+    let place = functions
+        .first()
+        .map(String::as_str)
+        .or(pass)
+        .map(|place| format!(" in {place}"))
+        .unwrap_or_default();
+    let key = own_frames(block).next().map_or(at.line, |(line, _)| line);
+    let mut clue = Clue::new(Kind::Crash, RULE, key, &format!("{program} crashed{place}"));
+    if !functions.is_empty() {
+        clue.identity = functions.join("\n");
+    } else if in_test && pass.is_none() {
+        // Nothing says that two tests share this crash.
+        clue = clue.weak(1.0);
+    }
+    clue.show(std::iter::once(at.line).chain(block.iter().copied()).find(|line| line.text == "Stack dump:"));
+    clue.show([at.line]);
+    clue
+}
+
+fn arguments<'a>(block: &[Line<'a>]) -> Option<&'a str> {
+    block.iter().find_map(|line| re!(r"^\d+\.\s+Program arguments: (.*)").extract(line.text))
+}
+
+fn add_details(clue: &mut Clue, block: &[Line]) {
+    let matching = |pattern: &'static crate::pattern::Pattern| {
+        block.iter().copied().filter(|line| pattern.is_match(line.text))
+    };
+    clue.show(matching(re!(r"^[1-9]\d*\.\s")).rev().take(2));
+    clue.show(matching(re!(r"^(?:- (?:function|instruction)|In function:|LLVM ERROR| +\d* \| )")).take(4));
+    clue.show(own_frames(block).take(SHOWN_FRAMES).map(|(line, _)| line));
+    clue.show(
+        matching(re!(r"^0x[0-9a-f]+ "))
+            .filter(|line| !re!(r"crash_signal|internal_error|fancy_abort|diagnostic").is_match(line.text))
+            .take(4),
+    );
+    clue.show(matching(re!(r"^\S+: error: ")).take(1));
+    clue.reproduce = arguments(block).map(str::to_owned);
+}

@@ -1,0 +1,76 @@
+//! FileCheck's errors and its annotated dump of the input.
+
+use whobroke_model::Kind;
+
+use super::{Recogniser, crash};
+use crate::clue::Clue;
+use crate::normalise;
+use crate::pattern::re;
+use crate::scene::Scene;
+use crate::window::{Cursor, Line};
+
+pub(super) const MISMATCH: Recogniser = Recogniser {
+    words: &[
+        "in input",
+        "the previous match",
+        "discarded",
+        "^filecheck error",
+        "no check strings",
+        "undefined variable",
+    ],
+    read: mismatch,
+};
+
+pub(super) const DUMP: Recogniser = Recogniser { words: &["^<<<<<<", "~ error: ", "x error: "], read: dump };
+
+fn mismatch(at: &Cursor, scene: &mut Scene) -> Option<()> {
+    let text = at.line.text;
+    if re!(r"^FileCheck error: '.*' is empty").is_match(text) {
+        // Whatever should have written the input is the cause, if the log shows it.
+        scene.add(at, Clue::new(Kind::Test, "filecheck", at.line, text).weak(0.58));
+        return Some(());
+    }
+    let found = re!(r"^(?<file>.+?):(?<line>\d+):\d+: error: (?<message>(?:[\w-]+: )?(?:expected string not found in input|excluded string found in input|is (?:not )?on the .*previous match|.* discarded.*|undefined variable: .*))")
+        .captures(text)?;
+    let (file, message) = (found.text("file"), found.text("message"));
+    let mut clue = Clue::diagnostic(Kind::Test, "filecheck", at.line, file, found.text("line"), message);
+    let is_note = |line: &Line| re!(r":\d+:\d+: note: ").is_match(line.text);
+    let block =
+        at.after().take_while(|line| !line.text.is_empty() && !re!(r":\d+:\d+: error: ").is_match(line.text));
+    let block: Vec<Line> = block.take(24).collect();
+    if let Some(directive) = block.first() {
+        let directive = directive.text.trim_start_matches(['/', ';', '#', '*', '!', ' ', '\t']);
+        let problem = message.split_once(": ").map_or(message, |(_, problem)| problem);
+        clue.headline =
+            format!("{}:{}: {problem}: {directive}", normalise::file_name(file), found.text("line"));
+        // The directive is source text, so its numbers tell two checks apart.
+        clue.identity = format!("{}\n{directive}", clue.identity);
+    }
+    clue.show(block.first().copied());
+    // The near miss says more than where the scan began; carets say least.
+    for pair in block.windows(2).rev().filter(|pair| is_note(&pair[0])) {
+        clue.show(pair.iter().copied());
+    }
+    clue.show(block.get(1).copied());
+    scene.claim(at, block.last().copied().unwrap_or(at.line));
+    scene.add(at, clue);
+    Some(())
+}
+
+/// The dump quotes the tool's output, errors included. They were expected, unless the tool crashed.
+fn dump(at: &Cursor, scene: &mut Scene) -> Option<()> {
+    if at.line.text != "<<<<<<" {
+        return re!(r"^\s*[a-z]+:\d+(?:'\d+)? .* error: ").is_match(at.line.text).then_some(());
+    }
+    let lines = at.after().take_while(|line| line.text != ">>>>>>" && !line.text.starts_with("*****"));
+    let command = scene.test(at.lane, "lit").and_then(|test| test.reproduce.as_deref()).unwrap_or_default();
+    let expects_failure = re!(r"(?:^|[\s/\\])not(?:\.exe)?\s").is_match(command);
+    let input = lines
+        .clone()
+        .filter_map(|line| Some(Line { text: re!(r"^\s*\d+: (.*)").extract(line.text)?, ..line }));
+    if !expects_failure && let Some(clue) = crash::find(input) {
+        scene.add(at, clue);
+    }
+    scene.claim(at, lines.last()?);
+    Some(())
+}

@@ -1,0 +1,181 @@
+//! lit: a result line, then the test's output between rows of stars, then lists of failed tests.
+
+use whobroke_model::Kind;
+
+use super::Framer;
+use crate::clue::Clue;
+use crate::pattern::re;
+use crate::scene::Scene;
+use crate::test_scope::{FAILED, Status, TIMED_OUT, TestScope};
+use crate::window::Cursor;
+
+const RUNNER: &str = "lit";
+const STARS: &str = "********************";
+
+#[derive(Default)]
+pub(super) struct Lit {
+    /// The executable of a GoogleTest shard, until the shard's output ends.
+    shard: Option<String>,
+}
+
+impl Framer for Lit {
+    #[rustfmt::skip]
+    fn words(&self) -> &'static [&'static str] {
+        &[
+            " :: ", "^********************", "run: at line", "^# error: ", "^error: command failed", "^exit code: ",
+            "--gtest_filter=", " tests (", "^-- testing: ", "^testing time: ", "^failed  ",
+        ]
+    }
+
+    fn read(&mut self, at: &Cursor, scene: &mut Scene) -> bool {
+        let text = at.line.text;
+        if at.line.quoted {
+            return false;
+        }
+        if text.starts_with("-- Testing: ") {
+            scene.started(text);
+        } else if text == STARS || text.starts_with("Testing Time: ") {
+            // clang's crash report has the same row of stars.
+            if !at.before().next().is_some_and(|line| line.text.ends_with("diagnostic msg:")) {
+                scene.close_test(at, at.lane, RUNNER);
+                self.shard = None;
+            }
+        } else if let Some((code, name)) = result(text) {
+            self.open(at, scene, code, name);
+        } else if let Some(name) =
+            text.strip_prefix(STARS).and_then(|rest| re!(r"^ TEST '(.*)' FAILED \*").extract(rest))
+        {
+            if scene.test(at.lane, RUNNER).is_none_or(|test| test.name != name) {
+                self.open(at, scene, "FAIL", name);
+            }
+        } else if scene.test(at.lane, RUNNER).is_some() {
+            return self.read_output(at, scene);
+        } else {
+            return read_list(at, scene).is_some();
+        }
+        true
+    }
+}
+
+/// `FAIL: Suite :: name (1 of 9)`.
+fn result(text: &str) -> Option<(&str, &str)> {
+    // With `-s` the line may follow the dots of the progress meter.
+    let text = text.strip_prefix("Testing: ").unwrap_or(text);
+    let (code, rest) = text.split_once(':')?;
+    let code = code.rsplit([' ', '.']).next()?;
+    let known =
+        ["PASS", "FLAKYPASS", "XFAIL", "UNSUPPORTED", "SKIPPED", "FAIL", "XPASS", "UNRESOLVED", "TIMEOUT"];
+    let (name, count) = rest.rsplit_once('(')?;
+    let is_count = count.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(" of ");
+    (known.contains(&code) && is_count && name.contains(" :: ")).then(|| (code, name.trim()))
+}
+
+impl Lit {
+    fn open(&mut self, at: &Cursor, scene: &mut Scene, code: &str, name: &str) {
+        let status = match code {
+            "FAIL" => FAILED,
+            "XPASS" => Status::Failed(Kind::Test, "passed, but is expected to fail"),
+            "UNRESOLVED" => Status::Failed(Kind::Test, "could not be run"),
+            "TIMEOUT" => TIMED_OUT,
+            _ => Status::Passed,
+        };
+        if code == "PASS" {
+            scene.test_passed(name);
+        }
+        scene.close_test(at, at.lane, RUNNER);
+        scene.started(at.line.text);
+        let starts = [STARS, "Exit Code:", "Script:", "Script(shard):"];
+        let next = at.after().next().map_or("", |line| line.text);
+        let has_output =
+            at.line.text.starts_with(STARS) || starts.iter().any(|start| next.starts_with(start));
+        let shard = if status == Status::Passed { None } else { re!(r"^(.*)/\d+/\d+$").extract(name) };
+        self.shard = shard.map(str::to_owned);
+        if has_output {
+            scene.open_test(at, at.lane, TestScope::new(RUNNER, name, at.line, status));
+        } else if let (Status::Failed(kind, _), None) = (status, shard) {
+            scene.add(at, Clue::mention(kind, RUNNER, at.line, name));
+        }
+    }
+
+    fn read_output(&mut self, at: &Cursor, scene: &mut Scene) -> bool {
+        let text = at.line.text;
+        if let Some((binary, filter)) = self.shard.as_ref().zip(re!(r" --gtest_filter=(\S+)$").extract(text))
+        {
+            next_in_shard(at, scene, &format!("{binary}/{}", filter.replacen('.', "/", 1)));
+            return true;
+        }
+        if let Some(status) =
+            re!(r"^(?:(?:# )?error: command failed with exit status|Exit Code): (-?\w+)").extract(text)
+        {
+            if let Some(signal) = fatal_signal(status) {
+                scene.add(at, Clue::new(Kind::Crash, RUNNER, at.line, signal).weak(0.95));
+            }
+            return true;
+        }
+        let Some(test) = scene.test(at.lane, RUNNER) else { return false };
+        // The internal shell prints each RUN line's output before the next, and stops at a failure.
+        let internal = text.starts_with("# RUN: at line ");
+        if internal || text.starts_with("$ \":\" \"RUN: at line ") {
+            test.forget();
+        }
+        let line = if internal { at.after().next() } else { Some(at.line) };
+        let external = re!(r"^RUN: at line \d+: (.*)|^(.*) # RUN: at line \d+$|^: 'RUN: at line \d+'; +(.*)");
+        if let Some((line, command)) =
+            line.and_then(|line| Some((line, if internal { line.text } else { external.extract(text)? })))
+        {
+            // An old lit lists the whole script first, and does not say where it stopped.
+            test.reproduce = Some(match &test.reproduce {
+                Some(earlier) if text.starts_with(": 'RUN") && earlier.len() < 16_000 => {
+                    format!("{earlier} && {command}")
+                }
+                _ => command.to_owned(),
+            });
+            test.command = Some(line.into());
+            scene.claim(at, line);
+        }
+        text.contains("RUN: at line")
+    }
+}
+
+/// A shard's name changes with the number of tests, so each failure in it gets the test's own name.
+fn next_in_shard(at: &Cursor, scene: &mut Scene, name: &str) {
+    let Some(shard) = scene.test(at.lane, RUNNER) else { return };
+    let mut test = TestScope::new(RUNNER, name, at.line, shard.status);
+    test.header = shard.header.clone();
+    test.command = Some(at.line.into());
+    test.reproduce = Some(at.line.text.to_owned());
+    if shard.reproduce.is_none() {
+        shard.status = Status::Passed;
+    }
+    scene.open_test(at, at.lane, test);
+}
+
+fn fatal_signal(status: &str) -> Option<&'static str> {
+    match status.to_ascii_lowercase().as_str() {
+        "-4" | "132" => Some("killed by SIGILL"),
+        "-6" | "134" => Some("killed by SIGABRT"),
+        "-7" | "135" => Some("killed by SIGBUS"),
+        "-8" | "136" => Some("killed by SIGFPE"),
+        "-11" | "139" => Some("killed by SIGSEGV"),
+        "3221225477" | "0xc0000005" => Some("access violation"),
+        _ => None,
+    }
+}
+
+fn read_list(at: &Cursor, scene: &mut Scene) -> Option<()> {
+    if re!(r"^  Failed +: +\d+").is_match(at.line.text) {
+        scene.symptom(at);
+        return Some(());
+    }
+    let list = re!(r"^(Failed|Failing|Unresolved|Timed Out|Unexpectedly Passed|Unexpected Passing|Expectedly Failed|Unsupported|Passed|Skipped) Tests \(\d+\):$")
+        .extract(at.line.text)?;
+    let kind = if list == "Timed Out" { Kind::Timeout } else { Kind::Test };
+    let failing = !matches!(list, "Expectedly Failed" | "Unsupported" | "Passed" | "Skipped");
+    for line in at.after().take_while(|line| line.text.contains(" :: ")) {
+        scene.claim(at, line);
+        if failing {
+            scene.add(at, Clue::mention(kind, RUNNER, line, line.text.trim()));
+        }
+    }
+    Some(())
+}

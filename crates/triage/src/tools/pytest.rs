@@ -1,0 +1,127 @@
+//! pytest: a section for each failed test, in which `E` marks the error, and a closing summary.
+
+use whobroke_model::Kind;
+
+use super::Framer;
+use crate::clue::{Clue, quote};
+use crate::normalise;
+use crate::pattern::re;
+use crate::scene::Scene;
+use crate::test_scope::{FAILED, Status, TestScope};
+use crate::window::{Cursor, Line};
+
+const RUNNER: &str = "pytest";
+
+#[derive(Default)]
+pub(super) struct Pytest {
+    /// What the last banner said of the sections under it.
+    sections: Option<Status>,
+}
+
+impl Framer for Pytest {
+    fn words(&self) -> &'static [&'static str] {
+        &["^=", "^_", "^e  ", ".py::", "^error ", "^failed ", "^!!!"]
+    }
+
+    fn read(&mut self, at: &Cursor, scene: &mut Scene) -> bool {
+        let text = at.line.text.trim_start();
+        match text.as_bytes().first() {
+            Some(b'=' | b'!') => self.banner(text, at, scene),
+            Some(b'_') => self.section(text, at, scene),
+            _ if is_error(&at.line) => error(at, scene),
+            _ => result(text, at, scene),
+        }
+        .is_some()
+    }
+}
+
+impl Pytest {
+    fn banner(&mut self, text: &str, at: &Cursor, scene: &mut Scene) -> Option<()> {
+        let title = re!(r"^(?:=+ (.*) =+|!+ (Interrupted: .*|stopping after .*) !+)$").extract(text)?;
+        let is_last = re!(r"\d+ \w+.* in \d").is_match(title);
+        self.sections = match title {
+            "FAILURES" | "ERRORS" => Some(FAILED),
+            "PASSES" | "XFAILURES" | "XPASSES" | "RERUNS" => Some(Status::Passed),
+            _ if is_last
+                || text.starts_with('!')
+                || re!(r"summary|durations|session starts").is_match(title) =>
+            {
+                None
+            }
+            _ => return None,
+        };
+        scene.close_test(at, at.lane, RUNNER);
+        if is_last && re!(r"\d (?:failed|error)").is_match(title) {
+            scene.symptom(at);
+        } else if is_last {
+            scene.step.recovered();
+        }
+        Some(())
+    }
+
+    fn section(&self, text: &str, at: &Cursor, scene: &mut Scene) -> Option<()> {
+        let title = re!(r"^_+ ([^_ ].*|_\S.*) _+$").extract(text).filter(|title| *title != "summary")?;
+        // A fragment of a log may lack the banner.
+        let status = self.sections.or_else(|| at.after().any(|line| is_error(&line)).then_some(FAILED))?;
+        let name = re!(r"^ERROR (?:at \w+ of|collecting) (.*)").extract(title).unwrap_or(title);
+        scene.open_test(at, at.lane, TestScope::new(RUNNER, name, at.line, status));
+        Some(())
+    }
+}
+
+fn is_error(line: &Line) -> bool {
+    line.text.trim_start().starts_with("E   ")
+}
+
+fn error(at: &Cursor, scene: &mut Scene) -> Option<()> {
+    if !scene.is_open(at) {
+        return Some(());
+    }
+    // Of chained exceptions, the last is the one that failed the test.
+    scene.test(at.lane, RUNNER)?.forget();
+    let more = at.after().take_while(|line| is_error(line) || line.text.trim() == "E");
+    let message = at.line.text.trim_start()[1..].trim();
+    let mut clue = Clue::new(Kind::Test, RUNNER, at.line, message);
+    let place = re!(r"^\s*(?<file>\S+\.py):(?<line>\d+):(?: |$)");
+    let mut near = at.after().skip(more.clone().count()).take(3).chain(at.before().take(3));
+    let location = near.find_map(|line| Some((line, place.captures(line.text)?)));
+    // The values in the message may differ between runs; the type of the exception does not.
+    let exception = re!(r"^([\w.]+):").extract(message).unwrap_or("AssertionError");
+    clue.identity = format!(
+        "{}\n{exception}",
+        location.as_ref().map_or("", |(_, at)| normalise::file_name(at.text("file")))
+    );
+    clue.show(at.before().take(6).find(|line| line.text.trim_start().starts_with('>')));
+    clue.show(more.clone().filter(is_error).take(2));
+    if let Some((line, found)) = location {
+        clue = clue.at(found.text("file"), found.text("line"));
+        clue.show([line]);
+    }
+    clue.show(more.clone().filter(is_error).take(8));
+    scene.claim(at, more.last().unwrap_or(at.line));
+    scene.add(at, clue);
+    Some(())
+}
+
+/// A line of the summary, or of the progress under `-v`.
+fn result(text: &str, at: &Cursor, scene: &mut Scene) -> Option<()> {
+    if let Some((test, _)) = text.split_once(" PASSED") {
+        scene.test_passed(test);
+        return Some(());
+    }
+    let summary = re!(
+        r"^(?:\[gw\d+\] \[ *\d+%\] )?(?:FAILED|ERROR) (?:\[[\d.]+s\] )?(?<test>\S+\.py(?:::[^\s\[]+(?:\[.*?\])?)?)(?: - (?<message>.*))?$"
+    );
+    let progress = re!(r"^(?<test>\S+\.py::.+?)(?: <- \S+)? (?:FAILED|ERROR)(?: +\[.*)?$");
+    let found = summary.captures(text).or_else(|| progress.captures(text))?;
+    let test = found.text("test");
+    let mut clue = Clue::mention(Kind::Test, RUNNER, at.line, test);
+    if let Some(message) = found.get("message") {
+        message.clone_into(&mut clue.headline);
+    }
+    clue.aliases.extend(test.split_once("::").map(|(_, title)| title.replace("::", ".")));
+    clue.reproduce = Some(format!("pytest {}", quote(test)));
+    scene.close_test(at, at.lane, RUNNER);
+    scene.add(at, clue);
+    Some(())
+}

@@ -1,0 +1,124 @@
+//! The general scorer's first input: how much a line sounds like a failure, whatever printed it.
+//!
+//! `step` multiplies this by the rarity of the line's template and by its position.
+
+use whobroke_model::Kind;
+
+use crate::clue::Clue;
+use crate::pattern::re;
+use crate::window::Cursor;
+
+/// A negative weight marks a line that its author did not mean as an error.
+#[rustfmt::skip]
+pub(crate) const WORDS: &[(&str, f32)] = &[
+    ("error", 0.5), ("fatal", 0.55), ("fail", 0.5), ("exception", 0.45), ("panic", 0.45), ("abort", 0.4),
+    ("crash", 0.35), ("cannot", 0.4), ("can't", 0.4), ("can not", 0.4), ("could not", 0.45),
+    ("couldn't", 0.45), ("unable to", 0.45), ("not found", 0.4), ("no such", 0.45), ("denied", 0.45),
+    ("refused", 0.4), ("invalid", 0.4), ("illegal", 0.4), ("undefined", 0.35), ("unexpected", 0.4),
+    ("unknown", 0.25), ("unrecognized", 0.35), ("unsupported", 0.25), ("unresolved", 0.35),
+    ("missing", 0.3), ("expected", 0.3), ("mismatch", 0.35), ("timed out", 0.45), ("timeout", 0.25),
+    ("does not", 0.3), ("doesn't", 0.3), ("did not", 0.3), ("do not match", 0.35), ("is not", 0.25),
+    ("not be", 0.25), ("not allowed", 0.35), ("not supported", 0.3), ("not defined", 0.35),
+    ("exceed", 0.35), ("violation", 0.35), ("conflict", 0.3), ("incorrect", 0.3), ("incompatible", 0.3),
+    ("wrong", 0.3), ("broken", 0.3), ("corrupt", 0.35), ("forbidden", 0.35), ("unauthorized", 0.4),
+    ("assertion", 0.35), ("differ", 0.25), ("must be", 0.25), ("problem", 0.25), ("malformed", 0.35),
+    ("✖", 0.6), ("✗", 0.6), ("✘", 0.6), ("❌", 0.6), ("⨯", 0.6), ("err!", 0.3),
+    ("warn", -1.0), ("deprecat", -1.0), ("debug", -1.0), ("note:", -1.0), ("notice", -1.0),
+    ("ignor", -1.0), ("skip", -1.0), ("should", -1.0), ("as expected", -1.0), ("expected fail", -1.0),
+    ("expectedly", -1.0), ("retrying", -1.0),
+];
+
+const ENDINGS: &[&[u8]] =
+    &[b"", b"s", b"ed", b"ing", b"ings", b"ure", b"ures", b"e", b"ion", b"ped", b"ping"];
+
+#[derive(Default)]
+pub(crate) struct Wording {
+    strongest: f32,
+    words: u8,
+    softened: bool,
+}
+
+impl Wording {
+    /// Takes note of `WORDS[word]`, which ends at `end`, unless it is part of a name or a flag.
+    pub fn hear(&mut self, word: usize, text: &[u8], end: usize) {
+        let (word, mut weight) = WORDS[word];
+        let (before, found) = text[..end].split_at(end - word.len());
+        let ending = text[end..].iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+        let (ending, after) = text[end..].split_at(ending);
+        if word.is_ascii() {
+            let glued = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_/.=$\\".contains(byte);
+            let dotted = before.ends_with(b"..");
+            let class_name = found[0].is_ascii_uppercase() && after.starts_with(b": ");
+            let in_name = match after {
+                [b'.', next, ..] => next.is_ascii_alphanumeric(),
+                [next, ..] => {
+                    *next != b'.' && (glued(next) || b"(@".contains(next) || after.starts_with(b"::"))
+                }
+                [] => false,
+            };
+            if in_name
+                || (before.last().is_some_and(glued) && !class_name && !dotted)
+                || !ENDINGS.iter().any(|known| known.eq_ignore_ascii_case(ending))
+                || is_negated(before, after)
+            {
+                return;
+            }
+        }
+        if weight < 0.0 {
+            // Only ahead of the bad news: "error: cannot skip" is an error.
+            self.softened |= self.strongest < 0.5;
+            return;
+        }
+        if weight >= 0.45 && (after.starts_with(b":") || found.iter().all(u8::is_ascii_uppercase)) {
+            weight += 0.12;
+        }
+        self.strongest = self.strongest.max(weight);
+        self.words = self.words.saturating_add(1);
+    }
+
+    pub fn weight(&self) -> f32 {
+        let weight = self.strongest + 0.04 * f32::from(self.words.clamp(1, 3) - 1);
+        if self.softened { weight * 0.45 } else { weight }
+    }
+}
+
+/// `0 errors`, `no failures`, `Failures: 0`.
+fn is_negated(before: &[u8], after: &[u8]) -> bool {
+    let mut earlier = before.rsplit(|byte| !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let none =
+        |word: &[u8]| ["0", "no", "without"].iter().any(|none| none.as_bytes().eq_ignore_ascii_case(word));
+    let counted = before.ends_with(b" ") && !before.ends_with(b": ") && !before.ends_with(b"] ");
+    let zero = match earlier.next() {
+        Some(b"tests" | b"test") => earlier.next().is_some_and(none),
+        word => word.is_some_and(none),
+    };
+    let value = after.trim_ascii_start().strip_prefix(b":").map(<[u8]>::trim_ascii_start);
+    (counted && zero)
+        || after.ends_with(b"  0")
+        || matches!(value, Some([b'0'] | [b'0', b' ' | b',' | b';' | b')', ..]))
+}
+
+/// Lines that may quote any words without reporting a failure.
+pub(crate) fn is_routine(text: &str) -> bool {
+    re!(r"(?x)
+        ^(?: \$\x20 | \++\x20[\w./:\[] | \#\#\[(?:group|command|debug|warning)\] | \#\x20(?:executed\ command|RUN): | RUN:\ at\ line
+           | checking\x20 | --\x20[A-Z] | \[\x20*\d+(?:%|/\d+)\]\x20(?:Buil|Link|Gener|Compil) | (?:Step|Commit\ message:)\x20
+           | HEAD\ is\ now\ at | libtool:\ (?:compile|link): | (?:Get:\d+|Unpacking|Setting\ up|Preparing\ to|Selecting)\x20
+           | \s*(?: ✓ | ✔ | √ | ok\x20 | (?:PASS|XFAIL|SKIP|UNSUPPORTED)(?:ED|PED)?\b | \[\+\] | \[\x20+OK\x20+\] | ---\ (?:PASS|SKIP) | ===\ RUN
+                  | \d*\ +\|(?:\x20|$) | at\x20\S+(?:\x20\(|\(|:\d) | (?://|;|\#)\ ?(?:CHECK|RUN|expected-) )
+           # systemd and the kernel, while a machine boots
+           | .{0,20}\[\x20*(?:FAILED|DEPEND)\]\ (?:Failed\ to|Dependency)\x20 )")
+    .is_match(text)
+        || [" ... ok", " PASSED", " SKIPPED", "... no", "... yes"].iter().any(|passed| text.ends_with(passed))
+}
+
+/// The line, with what is indented under it and its nearest neighbours.
+pub(crate) fn clue(at: &Cursor, weight: f32) -> Clue {
+    let mut clue = Clue::new(Kind::Other, "wording", at.line, at.line.text).weak(weight);
+    clue.show(at.indented().take(5));
+    if at.line.text.ends_with(':') {
+        clue.show(at.after().take(3));
+    }
+    clue.surround(at);
+    clue
+}

@@ -1,0 +1,7 @@
+//! Where the code comes from: git.
+
+mod git;
+mod mirror;
+
+pub use git::{GitError, REPOSITORY_VARIABLES, Repository};
+pub use mirror::{Mirror, Source};

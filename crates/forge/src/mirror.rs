@@ -1,0 +1,174 @@
+//! Our own copy of a repository, and the checkouts that borrow its objects.
+//!
+//! The caller holds the lock on the state directory, so no other git works in these.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use whobroke_model::CommitId;
+
+use crate::git::{GitError, Repository};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Path(PathBuf),
+    Url(String),
+}
+
+impl Source {
+    /// The last part of the path or URL.
+    pub fn name(&self) -> String {
+        let place = self.as_os_str().to_string_lossy();
+        place
+            .trim_end_matches('/')
+            .trim_end_matches(".git")
+            .rsplit(['/', ':'])
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    }
+
+    pub fn as_os_str(&self) -> &OsStr {
+        match self {
+            Self::Path(path) => path.as_os_str(),
+            Self::Url(url) => url.as_ref(),
+        }
+    }
+}
+
+pub struct Mirror {
+    pub repository: Repository,
+    source: Source,
+}
+
+fn at<T>(path: &Path, result: std::io::Result<T>) -> Result<T, GitError> {
+    result.map_err(|problem| GitError::Io { path: path.to_owned(), problem })
+}
+
+impl Mirror {
+    /// Clones `source` to `path`, or brings the clone up to date.
+    pub async fn update(path: &Path, source: Source) -> Result<Self, GitError> {
+        let repository = Repository::at(path);
+        if !path.exists() {
+            // A clone that is interrupted must not pass for a whole one.
+            let partial = path.with_extension("partial");
+            if partial.exists() {
+                at(&partial, std::fs::remove_dir_all(&partial))?;
+            }
+            let parent = Repository::at(path.parent().unwrap_or(path));
+            let clone = ["clone", "--quiet", "--bare", "--"].map(OsStr::new);
+            parent.git(clone.into_iter().chain([source.as_os_str(), partial.as_os_str()])).await?;
+            at(path, std::fs::rename(&partial, path))?;
+            // A URL may hold a password, and we name the source at each fetch anyway.
+            repository.git(["config", "--remove-section", "remote.origin"]).await.ok();
+        }
+        let mirror = Self { repository, source };
+        mirror.fetch(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]).await?;
+        Ok(mirror)
+    }
+
+    async fn fetch(&self, wanted: &[&str]) -> Result<(), GitError> {
+        let options = [
+            "fetch",
+            "--quiet",
+            "--prune",
+            "--update-shallow",
+            "--update-head-ok",
+            "--no-write-fetch-head",
+            "--",
+        ];
+        let arguments = options.map(OsStr::new).into_iter().chain([self.source.as_os_str()]);
+        self.repository.git(arguments.chain(wanted.iter().map(OsStr::new))).await.map(drop)
+    }
+
+    /// Resolves `revision` as the source would, and makes sure that we have the commit.
+    pub async fn obtain(&self, revision: &str) -> Result<CommitId, GitError> {
+        match &self.source {
+            Source::Path(path) => {
+                let id = Repository::at(path).resolve(revision).await?;
+                if self.repository.resolve(&id.0).await.is_err() {
+                    self.fetch(&[&id.0]).await?;
+                }
+                Ok(id)
+            }
+            Source::Url(_) if revision == "HEAD" => {
+                self.fetch(&["+HEAD:refs/whobroke/head"]).await?;
+                self.repository.resolve("refs/whobroke/head").await
+            }
+            Source::Url(_) => self.repository.resolve(revision).await,
+        }
+    }
+
+    /// The branch that `revision` names in the source, or an empty string.
+    pub async fn branch(&self, revision: &str) -> String {
+        let name = match &self.source {
+            Source::Url(url) if revision == "HEAD" => {
+                let listed = self.repository.git(["ls-remote", "--symref", "--", url, "HEAD"]).await;
+                listed.map(|listed| listed.split_whitespace().nth(1).unwrap_or_default().to_owned())
+            }
+            source => {
+                let repository = if let Source::Path(path) = source {
+                    Repository::at(path)
+                } else {
+                    self.repository.clone()
+                };
+                repository
+                    .git(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", revision])
+                    .await
+            }
+        };
+        name.unwrap_or_default().strip_prefix("refs/heads/").unwrap_or_default().to_owned()
+    }
+
+    /// Makes `HEAD~3` count from `head` where the source is remote.
+    pub async fn set_head(&self, head: &CommitId) -> Result<(), GitError> {
+        self.repository.git(["update-ref", "--no-deref", "HEAD", &head.0]).await.map(drop)
+    }
+
+    /// Puts the commit's files in `directory`. Untracked files, such as a build directory, stay.
+    pub async fn check_out(&self, directory: &Path, commit: &CommitId) -> Result<(), GitError> {
+        let (checkout, git_dir) = (Repository::at(directory), directory.join(".git"));
+        let mirror = &self.repository.path;
+        if !git_dir.join("HEAD").exists() {
+            at(directory, std::fs::create_dir_all(directory))?;
+            let format = if commit.0.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
+            checkout.git(["init", "--quiet", format]).await?;
+        }
+        // Written each time, because the state directory may have moved.
+        let alternates = git_dir.join("objects/info/alternates");
+        at(&alternates, std::fs::write(&alternates, mirror.join("objects").as_os_str().as_encoded_bytes()))?;
+        for stale in ["index.lock", "HEAD.lock", "shallow"] {
+            std::fs::remove_file(git_dir.join(stale)).ok();
+        }
+        if mirror.join("shallow").exists() {
+            at(&git_dir, std::fs::copy(mirror.join("shallow"), git_dir.join("shallow")))?;
+        }
+        // Builds ask `git describe` for their version.
+        checkout
+            .git([
+                OsStr::new("fetch"),
+                "--quiet".as_ref(),
+                mirror.as_os_str(),
+                "+refs/tags/*:refs/tags/*".as_ref(),
+            ])
+            .await
+            .ok();
+        checkout.git(["checkout", "--quiet", "--force", "--detach", &commit.0, "--"]).await?;
+        if directory.join(".gitmodules").exists() {
+            self.update_submodules(&checkout).await?;
+        }
+        Ok(())
+    }
+
+    async fn update_submodules(&self, checkout: &Repository) -> Result<(), GitError> {
+        // A submodule's relative URL starts from where the user's clone came from.
+        let origin = match &self.source {
+            Source::Path(path) => Repository::at(path).git(["remote", "get-url", "origin"]).await.ok(),
+            Source::Url(_) => None,
+        };
+        let origin = origin.as_ref().map_or(self.source.as_os_str(), OsStr::new);
+        checkout.git([OsStr::new("config"), "remote.origin.url".as_ref(), origin]).await?;
+        checkout.git(["submodule", "--quiet", "sync", "--recursive"]).await?;
+        checkout.git(["submodule", "--quiet", "update", "--init", "--recursive", "--force"]).await.map(drop)
+    }
+}

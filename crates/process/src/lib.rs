@@ -1,0 +1,147 @@
+//! Runs a command, and kills all that it started.
+//!
+//! The command leads a process group of its own. On Linux, children that leave the group are found
+//! too: by descent, and by a mark in the environment that they inherit.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::process::{ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+/// How long the processes get to clean up. make deletes a half-written target in this time.
+const GRACE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(20);
+
+/// A running command and its descendants. Dropping it kills them.
+pub struct Tree {
+    child: Child,
+    leader: Pid,
+    /// The name of a variable that only this tree's processes have.
+    mark: String,
+}
+
+impl Tree {
+    /// Standard output and error share the returned pipe, so that their order is kept.
+    pub fn spawn(mut command: Command) -> io::Result<(Self, pipe::Receiver)> {
+        static SPAWNED: AtomicU64 = AtomicU64::new(0);
+        let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let mark = format!(
+            "WHOBROKE_TREE_{}_{started}_{}",
+            std::process::id(),
+            SPAWNED.fetch_add(1, Ordering::Relaxed)
+        );
+        let (reader, writer) = io::pipe()?;
+        command
+            .env(&mark, "1")
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        let child = command.spawn()?;
+        let leader =
+            child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or(io::ErrorKind::NotFound)?;
+        Ok((Self { child, leader, mark }, pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?))
+    }
+
+    /// Waits for the command itself; what it left in the background keeps running.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
+    /// Asks every process to stop, and then makes it.
+    pub async fn kill(&mut self) {
+        let mut members = self.signal(&[], Signal::TERM);
+        let deadline = tokio::time::Instant::now() + GRACE;
+        while tokio::time::Instant::now() < deadline && (self.is_running() || !members.is_empty()) {
+            tokio::time::sleep(POLL).await;
+            members = self.members(&members);
+        }
+        // A process may fork between the look and the signal.
+        for _ in 0..50 {
+            members = self.signal(&members, Signal::KILL);
+            if members.is_empty() {
+                break;
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    fn is_running(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// A process that has already gone is what we wanted, so errors do not matter.
+    fn signal(&self, known: &[Pid], signal: Signal) -> Vec<Pid> {
+        let members = self.members(known);
+        // Once the leader is reaped and its group is empty, the number may be anyone's.
+        if self.child.id().is_some() || cfg!(not(target_os = "linux")) {
+            let _ = kill_process_group(self.leader, signal);
+        }
+        for &pid in &members {
+            let _ = kill_process(pid, signal);
+        }
+        members
+    }
+
+    /// The live processes of the tree, including `known` ones whose parents have died since.
+    fn members(&self, known: &[Pid]) -> Vec<Pid> {
+        let processes = live_processes();
+        let marked = |pid: Pid| {
+            let environment =
+                std::fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).unwrap_or_default();
+            environment
+                .split(|&byte| byte == 0)
+                .any(|entry| entry.strip_prefix(self.mark.as_bytes()) == Some(b"=1"))
+        };
+        let reused = self.child.id().is_none() && processes.iter().any(|process| process.pid == self.leader);
+        let belongs = |process: &&Process| {
+            (!reused && process.group == Some(self.leader))
+                || known.contains(&process.pid)
+                || marked(process.pid)
+        };
+        let mut members: Vec<Pid> = processes.iter().filter(belongs).map(|process| process.pid).collect();
+        let mut next = 0;
+        while let Some(&parent) = members.get(next) {
+            let children = processes
+                .iter()
+                .filter(|process| process.parent == Some(parent) && !members.contains(&process.pid));
+            members.extend(children.map(|process| process.pid).collect::<Vec<_>>());
+            next += 1;
+        }
+        members
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.signal(&[], Signal::KILL);
+    }
+}
+
+struct Process {
+    pid: Pid,
+    parent: Option<Pid>,
+    group: Option<Pid>,
+}
+
+fn live_processes() -> Vec<Process> {
+    let pid = |text: &str| Pid::from_raw(text.parse().ok().filter(|&number| number > 0)?);
+    let read = |entry: std::fs::DirEntry| {
+        let own = pid(entry.file_name().to_str()?)?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        // The name before these fields may hold any bytes.
+        let stat = String::from_utf8_lossy(&stat);
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        (fields.next()? != "Z").then(|| Process {
+            pid: own,
+            parent: fields.next().and_then(pid),
+            group: fields.next().and_then(pid),
+        })
+    };
+    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
+}

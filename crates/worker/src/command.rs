@@ -1,0 +1,139 @@
+//! One command with its time-outs. The caller pulls its output, so a slow reader slows the command
+//! and nothing piles up in memory.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio_util::sync::CancellationToken;
+use whobroke_process::Tree;
+
+/// How long output may still arrive after the command has ended, as through `exec > >(tee log)`.
+const LINGER: Duration = Duration::from_millis(500);
+const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+pub struct Task {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub directory: PathBuf,
+    /// Changes to our own environment; `None` removes a variable.
+    pub environment: Vec<(String, Option<OsString>)>,
+    pub silence_limit: Option<Duration>,
+    pub time_limit: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    Silent(Duration),
+    TooLong(Duration),
+    /// The caller stopped it.
+    Stopped,
+}
+
+pub enum Event<'a> {
+    Output(&'a [u8]),
+    Ended(Ending),
+}
+
+/// Dropping it kills whatever the command left running.
+pub struct Running {
+    tree: Tree,
+    output: Option<pipe::Receiver>,
+    buffer: Vec<u8>,
+    silence_limit: Duration,
+    time_limit: Duration,
+    started: Instant,
+    /// How it ended, and until when its output is still read.
+    ending: Option<(Ending, Instant)>,
+}
+
+impl Running {
+    pub fn start(task: &Task) -> io::Result<Self> {
+        let mut command = tokio::process::Command::new(&task.program);
+        command.args(&task.arguments).current_dir(&task.directory).env("PWD", &task.directory);
+        for (name, value) in &task.environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let (tree, output) = Tree::spawn(command)?;
+        let limit = |limit: Option<Duration>| limit.unwrap_or(NEVER).min(NEVER);
+        Ok(Self {
+            tree,
+            output: Some(output),
+            buffer: vec![0; 64 << 10],
+            silence_limit: limit(task.silence_limit),
+            time_limit: limit(task.time_limit),
+            started: Instant::now(),
+            ending: None,
+        })
+    }
+
+    pub async fn next(&mut self, cancel: &CancellationToken) -> io::Result<Event<'_>> {
+        let silent_at = Instant::now() + self.silence_limit;
+        loop {
+            let read = async {
+                match &mut self.output {
+                    Some(output) => output.read(&mut self.buffer).await,
+                    None => std::future::pending().await,
+                }
+            };
+            let ending = if let Some((ending, until)) = self.ending {
+                return Ok(match timeout_at(until, read).await.unwrap_or(Ok(0))? {
+                    length if length > 0 && Instant::now() < until + LINGER * 10 => {
+                        Event::Output(&self.buffer[..length])
+                    }
+                    _ => self.end(ending),
+                });
+            } else {
+                tokio::select! {
+                    biased;
+                    () = cancel.cancelled() => Ending::Stopped,
+                    status = self.tree.wait() => {
+                        let status = status?;
+                        status.code().map_or(Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited)
+                    }
+                    () = sleep_until(self.started + self.time_limit) => Ending::TooLong(self.time_limit),
+                    length = read => match length? {
+                        0 => {
+                            self.output = None;
+                            continue;
+                        }
+                        length => return Ok(Event::Output(&self.buffer[..length])),
+                    },
+                    () = sleep_until(silent_at) => Ending::Silent(self.silence_limit),
+                }
+            };
+            if !matches!(ending, Ending::Exited(_) | Ending::Signalled(_)) {
+                self.tree.kill().await;
+            }
+            if self.output.is_none() {
+                return Ok(Event::Ended(ending));
+            }
+            self.ending = Some((ending, Instant::now() + LINGER));
+        }
+    }
+
+    /// Kills the command. `next` then gives the rest of its output, and `Ending::Stopped`.
+    pub async fn stop(&mut self) {
+        self.tree.kill().await;
+        let linger = if self.output.is_some() { LINGER } else { Duration::ZERO };
+        self.ending = Some((Ending::Stopped, Instant::now() + linger));
+    }
+
+    /// A server that the command started for later steps must not block, or die, on a full pipe.
+    fn end(&mut self, ending: Ending) -> Event<'static> {
+        if let Some(mut output) = self.output.take() {
+            tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
+        }
+        Event::Ended(ending)
+    }
+}

@@ -1,0 +1,117 @@
+//! All the failures of one build, sharing one budget of experiments.
+
+use std::collections::BTreeMap;
+
+use whobroke_model::{CommitId, Verdict};
+
+use crate::case::{Case, Judge, Standing};
+use crate::range::Range;
+use crate::trial::{Observer, Seen, Trial};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The most builds to spend.
+    pub budget: usize,
+    /// How probable a commit must be to be blamed.
+    pub confidence: f64,
+    pub workers: Vec<String>,
+    /// The top-level directories that the builder uses; all, if empty.
+    pub projects: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { budget: 40, confidence: 0.999, workers: Vec::new(), projects: Vec::new() }
+    }
+}
+
+/// A build to run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Experiment {
+    pub commit: CommitId,
+    pub worker: String,
+    pub clean: bool,
+    /// For each step whose open failures are all tests, those tests. The step may run only them.
+    pub tests: BTreeMap<String, Vec<String>>,
+}
+
+pub struct Investigation {
+    range: Range,
+    settings: Settings,
+    cases: Vec<Case>,
+    trials: Vec<Trial>,
+}
+
+impl Investigation {
+    /// `first` is the build whose failures are in question.
+    pub fn new(range: Range, settings: Settings, first: Trial) -> Self {
+        Self { range, settings, cases: Vec::new(), trials: vec![first] }
+    }
+
+    pub fn open(&mut self, case: Case) {
+        self.cases.push(case);
+    }
+
+    pub fn record(&mut self, trial: Trial) {
+        self.trials.push(trial);
+    }
+
+    pub fn trials(&self) -> &[Trial] {
+        &self.trials
+    }
+
+    /// Whether the first build stopped before it could show this failure.
+    pub fn is_hidden(&self, case: &Case) -> bool {
+        matches!(
+            Observer::new(&case.step, &case.finding, &self.trials).read(&self.trials[0]),
+            Seen::Blocked | Seen::Unclear
+        )
+    }
+
+    /// The build that tells most about all the open cases together, unless none is needed or the
+    /// budget is spent.
+    pub fn next(&self) -> Option<Experiment> {
+        let left = (self.settings.budget + 1).checked_sub(self.trials.len()).filter(|&left| left > 0)?;
+        let standings: Vec<(&Case, Standing)> =
+            self.standings().filter(|(_, standing)| !standing.wishes.is_empty()).collect();
+        let mut gains: BTreeMap<(&CommitId, &str, bool), f64> = BTreeMap::new();
+        for wish in standings.iter().flat_map(|(_, standing)| &standing.wishes) {
+            // A confirmation has no gain of its own. It comes first only so that the budget covers it.
+            let gain = if wish.gain == 0.0 {
+                if left <= 2 * standings.len() + 4 { 10.0 } else { 0.05 }
+            } else {
+                wish.gain
+            };
+            *gains.entry((wish.commit, wish.worker, wish.clean)).or_default() += gain;
+        }
+        let ((commit, worker, clean), _) = gains.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let mut tests: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (case, _) in &standings {
+            tests
+                .entry(case.step.clone())
+                .or_default()
+                .extend(case.finding.test_names().iter().take(5).cloned());
+        }
+        let whole =
+            |step: &str| standings.iter().any(|(case, _)| case.step == step && case.finding.test.is_none());
+        // A rerun that says nothing, perhaps because the test does not exist there yet, is not repeated.
+        let said_nothing = |(case, _): &(&Case, Standing)| {
+            let observer = Observer::new(&case.step, &case.finding, &self.trials);
+            self.trials.iter().any(|trial| trial.commit == *commit && observer.read(trial) == Seen::Unclear)
+        };
+        let narrow = !clean && !standings.iter().any(said_nothing);
+        tests.retain(|step, _| narrow && !whole(step));
+        Some(Experiment { commit: commit.clone(), worker: worker.to_owned(), clean, tests })
+    }
+
+    /// In the order in which the cases were opened.
+    pub fn verdicts(&self) -> Vec<(&Case, Verdict)> {
+        self.standings().map(|(case, standing)| (case, standing.verdict)).collect()
+    }
+
+    fn standings(&self) -> impl Iterator<Item = (&Case, Standing<'_>)> {
+        self.cases
+            .iter()
+            .map(|case| (case, Judge::new(case, &self.range, &self.settings, &self.trials).standing()))
+    }
+}

@@ -1,0 +1,19 @@
+//! From the results of builds to verdicts. Nothing here does I/O: the caller asks an
+//! [`Investigation`] what to build, builds it, and hands back the [`Trial`].
+//!
+//! `trial` reads what one build says about one failure, `odds` weighs those readings, `range` lays
+//! the commits in lines, `search` bisects one line, `case` gives one failure its verdict, and `investigation`
+//! picks the build that serves all failures best.
+
+mod case;
+mod investigation;
+mod odds;
+mod range;
+mod search;
+mod trial;
+
+pub use case::{Case, is_infrastructure};
+pub use investigation::{Experiment, Investigation, Settings};
+pub use odds::Tally;
+pub use range::Range;
+pub use trial::{StepTrial, Trial};

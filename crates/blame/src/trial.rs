@@ -1,0 +1,146 @@
+//! What one build says about one failure.
+//!
+//! That a log lacks a failure does not show that the commit lacks it: the build may have stopped
+//! before it got there. Taking such a build for a pass would blame whoever cleared the way.
+
+use std::collections::HashSet;
+
+use whobroke_model::{CommitId, Explanation, Finding, Kind, Outcome, Signature};
+
+use crate::case::is_infrastructure;
+
+/// One build.
+#[derive(Clone, Debug, Default)]
+pub struct Trial {
+    pub commit: CommitId,
+    pub worker: String,
+    /// Whether it started from an empty directory.
+    pub clean: bool,
+    pub steps: Vec<StepTrial>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct StepTrial {
+    pub name: String,
+    pub result: Outcome,
+    /// Its findings count only if it failed.
+    pub explanation: Explanation,
+    /// The tests to which it was limited, if it was.
+    pub only: Option<Vec<String>>,
+}
+
+impl Trial {
+    pub(crate) fn step(&self, name: &str) -> Option<&StepTrial> {
+        self.steps.iter().find(|step| step.name == name)
+    }
+
+    /// Each finding of each failed step, related ones included.
+    pub fn findings(&self) -> impl Iterator<Item = (&StepTrial, &Finding)> {
+        self.steps.iter().flat_map(|step| step.findings().map(move |finding| (step, finding)))
+    }
+}
+
+impl StepTrial {
+    fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.explanation.findings.iter().filter(|_| self.result.failed()).flat_map(Finding::and_related)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Seen {
+    Fails,
+    Passes,
+    /// Another failure stopped the build first, and will again.
+    Blocked,
+    /// The build did not get there, but another try may.
+    Unclear,
+}
+
+/// Reads builds for one failure.
+pub(crate) struct Observer<'a> {
+    step: &'a str,
+    finding: &'a Finding,
+    /// Failures that have been seen beside this one, and so do not hide it.
+    companions: HashSet<&'a Signature>,
+    /// Whether the step's test runner has been seen to go on after a failed test.
+    keeps_going: bool,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(step: &'a str, finding: &'a Finding, trials: &'a [Trial]) -> Self {
+        let mut observer = Self { step, finding, companions: HashSet::new(), keeps_going: false };
+        for step in trials.iter().filter_map(|trial| trial.step(step)) {
+            if step.findings().any(|other| observer.is_same(other)) {
+                observer.companions.extend(step.findings().map(|other| &other.signature));
+            }
+            let mut tests =
+                step.findings().filter(|other| other.step == finding.step).flat_map(Finding::test_names);
+            observer.keeps_going |= tests.next().is_some_and(|first| tests.any(|other| other != first));
+        }
+        observer
+    }
+
+    /// A test that goes on failing with other words has not been broken a second time.
+    fn is_same(&self, other: &Finding) -> bool {
+        let own = self.finding;
+        other.signature == own.signature
+            || (own.kind == Kind::Test
+                && other.kind == Kind::Test
+                && own.test.is_some()
+                && other.test == own.test)
+    }
+
+    pub fn read(&self, trial: &Trial) -> Seen {
+        let tests = self.finding.test_names();
+        let Some(step) = trial.step(self.step).filter(|step| step.result.passed() || step.result.failed())
+        else {
+            return obstacle(trial.findings().map(|(_, finding)| finding));
+        };
+        let faint = step.result.failed() && step.explanation.faint.contains(&self.finding.signature);
+        if faint || step.findings().any(|other| self.is_same(other)) {
+            return Seen::Fails;
+        }
+        if step.only.as_ref().is_some_and(|only| !tests.iter().any(|test| only.contains(test))) {
+            return Seen::Unclear;
+        }
+        let named = !tests.is_empty() && tests.iter().all(|test| step.explanation.passed.contains(test));
+        let mut obstacles = step.findings().filter(|other| self.may_be_hidden_by(other)).peekable();
+        if step.result.passed() || named || (obstacles.peek().is_none() && step.explanation.omitted == 0) {
+            Seen::Passes
+        } else if step.only.is_some() {
+            Seen::Unclear
+        } else {
+            obstacle(obstacles)
+        }
+    }
+
+    fn may_be_hidden_by(&self, other: &Finding) -> bool {
+        let own = self.finding;
+        if self.companions.contains(&other.signature) {
+            return false;
+        }
+        match (&own.test, &other.test) {
+            // A crash hides what the test would have found; a mismatch shows that it did not crash.
+            (Some(_), Some(test)) if own.test_names().contains(test) => other.kind != Kind::Test,
+            (Some(one), Some(two)) => match (suite(one), suite(two)) {
+                (None, None) => !self.keeps_going || own.step != other.step,
+                (one, two) => one != two || own.step != other.step,
+            },
+            _ => true,
+        }
+    }
+}
+
+/// lit runs all the tests of a suite, whatever fails.
+fn suite(test: &str) -> Option<&str> {
+    test.split_once(" :: ").map(|(suite, _)| suite)
+}
+
+pub(crate) fn is_build_error(finding: &Finding) -> bool {
+    matches!(finding.kind, Kind::Compile | Kind::Link | Kind::Configure | Kind::Lint)
+}
+
+fn obstacle<'a>(findings: impl Iterator<Item = &'a Finding>) -> Seen {
+    let mut lasting = findings.filter(|finding| !is_infrastructure(finding));
+    if lasting.any(is_build_error) { Seen::Blocked } else { Seen::Unclear }
+}

@@ -1,0 +1,54 @@
+//! Chooses the commits that a failing build is compared with.
+
+use whobroke_blame::Range;
+use whobroke_model::CommitId;
+use whobroke_store::{BuildId, Line};
+
+use crate::error::Result;
+use crate::run::Engine;
+
+/// A longer range is searched only this far back.
+const MAX_RANGE: usize = 100_000;
+
+pub(crate) struct Bases {
+    pub range: Range,
+    /// The nearest earlier build, if it failed and was judged. Its verdicts still stand.
+    pub judged: Option<BuildId>,
+}
+
+impl Engine<'_> {
+    pub async fn bases(&self, line: Line<'_>) -> Result<Bases> {
+        let (bases, judged) = match &self.since {
+            Some(since) => (vec![since.clone()], None),
+            None => self.bases_in_history(line).await?,
+        };
+        let commits = match bases.last() {
+            Some(oldest) => self.mirror.repository.range(oldest, &self.head.id, MAX_RANGE).await?,
+            None => Vec::new(),
+        };
+        Ok(Bases { range: Range::new(bases, commits), judged })
+    }
+
+    /// The nearest ancestor that was judged, and the nearest that was green.
+    async fn bases_in_history(&self, line: Line<'_>) -> Result<(Vec<CommitId>, Option<BuildId>)> {
+        let (repository, head) = (&self.mirror.repository, &self.head.id);
+        let mut known = self.state.store.known_builds(line).await?;
+        // A second look at the same commit should give the same answers, not "already broken".
+        known.retain(|build| build.green || build.commit != *head);
+        let Some(latest) = known.first() else { return Ok((Vec::new(), None)) };
+        let newest: std::collections::HashMap<_, _> =
+            known.iter().rev().map(|build| (&build.commit, build)).collect();
+        let ancestors = repository.first_parents(head, MAX_RANGE).await?;
+        let mut ancestors = ancestors.iter().filter_map(|id| newest.get(id));
+        let Some(nearest) = ancestors.next() else {
+            // After a force-push no build is of an ancestor, but the branches share a past.
+            let fork = repository.merge_base(&latest.commit, head).await;
+            return Ok((fork.into_iter().filter(|fork| fork != head).collect(), None));
+        };
+        if nearest.green {
+            return Ok((vec![nearest.commit.clone()], None));
+        }
+        let bases = [nearest].into_iter().chain(ancestors.find(|build| build.green));
+        Ok((bases.map(|build| build.commit.clone()).collect(), Some(nearest.id)))
+    }
+}

@@ -1,0 +1,116 @@
+//! `whobroke.toml`: finding it, reading it, and what a bare command stands for.
+
+mod check;
+mod schema;
+
+use std::path::{Path, PathBuf};
+
+use whobroke_forge::{GitError, Repository, Source};
+use whobroke_triage::Rules;
+
+pub use check::ConfigError;
+pub(crate) use schema::{Builder, Command, StepConfig, Worker};
+
+use self::check::Document;
+use crate::error::{Error, Result, at};
+
+const FILE_NAME: &str = "whobroke.toml";
+
+pub struct Config {
+    pub source: Source,
+    /// What to build unless the user says otherwise.
+    pub(crate) head: String,
+    pub(crate) builders: Vec<Builder>,
+    pub(crate) workers: Vec<Worker>,
+    pub(crate) blame: schema::Blame,
+    pub(crate) rules: Rules,
+}
+
+impl Config {
+    /// Reads `file`, or else the nearest `whobroke.toml` at or above `directory`. A `command` stands
+    /// for one builder with one step, and then no file is looked for.
+    pub async fn load(directory: &Path, file: Option<&Path>, command: &[String]) -> Result<Self> {
+        let found = file.map(Path::to_owned).or_else(|| nearest(directory).filter(|_| command.is_empty()));
+        let document = match found {
+            Some(path) => Document::read(&path)?,
+            None => Document::default(),
+        };
+        let file = document.parse()?;
+        let folder = at(directory, std::path::absolute(directory.join(&document.path)))?;
+        let folder = if document.path.as_os_str().is_empty() {
+            directory
+        } else {
+            folder.parent().unwrap_or(directory)
+        };
+        let (source, within) = match &file.project.repo {
+            Some(repo) if is_url(repo.get_ref()) => (Source::Url(repo.get_ref().clone()), PathBuf::new()),
+            Some(repo) => {
+                let path = folder.join(repo.get_ref()).canonicalize().map_err(|problem| {
+                    document.error(
+                        repo.span(),
+                        format!("cannot open the repository: {problem}"),
+                        "give a URL, or a path relative to this file",
+                    )
+                })?;
+                (Source::Path(path), PathBuf::new())
+            }
+            None => {
+                let (repository, within) =
+                    Repository::around(folder).await.map_err(|error| outside_git(folder, error))?;
+                (Source::Path(repository.path().to_owned()), within)
+            }
+        };
+        let branch = file
+            .project
+            .branches
+            .iter()
+            .find(|branch| !branch.contains('*'))
+            .filter(|_| file.project.repo.is_some());
+        let mut rules = Rules::default();
+        for path in &file.project.rules {
+            let other = Document::read(&folder.join(path.get_ref())).map_err(|error| {
+                document.error(path.span(), error.to_string(), "give a path relative to this file")
+            })?;
+            rules
+                .add(&other.text)
+                .map_err(|error| Error::Request(format!("{}: {error}", other.path.display())))?;
+        }
+        Ok(Self {
+            source,
+            head: branch.cloned().unwrap_or_else(|| "HEAD".to_owned()),
+            builders: if command.is_empty() {
+                file.builder
+            } else {
+                vec![Builder::for_command(command, within)]
+            },
+            workers: file.worker,
+            blame: file.blame,
+            rules,
+        })
+    }
+}
+
+/// The search ends at the top of the repository.
+fn nearest(directory: &Path) -> Option<PathBuf> {
+    let last = directory
+        .ancestors()
+        .find(|folder| folder.join(FILE_NAME).exists() || folder.join(".git").exists())?;
+    Some(last.join(FILE_NAME)).filter(|path| path.exists())
+}
+
+/// As git tells them apart: `scheme://…` and `host:path` are remote.
+fn is_url(repo: &str) -> bool {
+    repo.split_once(':').is_some_and(|(start, _)| !start.contains('/'))
+}
+
+fn outside_git(folder: &Path, error: GitError) -> Error {
+    match error {
+        GitError::Failed { message, .. } if message.contains("not a git repository") => {
+            Error::Request(format!(
+                "{} is not in a git repository; run this inside one, or set `repo` under [project] in {FILE_NAME}",
+                folder.display()
+            ))
+        }
+        other => other.into(),
+    }
+}

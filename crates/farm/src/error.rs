@@ -1,0 +1,38 @@
+//! Why a run could not do its job. A failed build is not among these; it is a result.
+
+use std::path::{Path, PathBuf};
+
+use whobroke_forge::GitError;
+
+use crate::ConfigError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Git(#[from] GitError),
+    #[error("cannot use the history: {0}")]
+    Store(whobroke_store::Error),
+    #[error("{path}: {problem}")]
+    Io { path: PathBuf, problem: std::io::Error },
+    #[error("another whobroke is running in {0}; wait for it, or use another --state")]
+    Busy(PathBuf),
+    #[error("interrupted; the builds so far are kept")]
+    Interrupted,
+    #[error("{0}")]
+    Request(String),
+}
+
+impl From<whobroke_store::Error> for Error {
+    fn from(error: whobroke_store::Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Names the path in an I/O error.
+pub(crate) fn at<T>(path: &Path, result: std::io::Result<T>) -> Result<T> {
+    result.map_err(|problem| Error::Io { path: path.to_owned(), problem })
+}

@@ -1,0 +1,24 @@
+//! What the engine tells whoever shows its progress.
+
+use whobroke_model::{Commit, Outcome, Step};
+
+pub enum Event<'a> {
+    Note(&'a str),
+    /// `purpose` is empty for the build of the commit under test.
+    BuildStarted {
+        builder: &'a str,
+        number: u32,
+        commit: &'a Commit,
+        purpose: &'a str,
+    },
+    StepStarted {
+        name: &'a str,
+    },
+    /// A piece of the running step's output, not cut at line ends.
+    Output {
+        sub_step: Option<&'a str>,
+        bytes: &'a [u8],
+    },
+    StepFinished(&'a Step),
+    BuildFinished(Outcome),
+}

@@ -1,0 +1,286 @@
+//! One builder's part of a run: builds the head, and then whatever the investigation asks for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use whobroke_blame::{Case, Investigation, Settings, Tally, Trial, is_infrastructure};
+use whobroke_model::{Commit, Failure, Finding, Judgement, Signature, Verdict};
+use whobroke_store::{BuildId, Line};
+
+use crate::build::{Built, Order};
+use crate::config::Builder;
+use crate::error::Result;
+use crate::run::Engine;
+use crate::state::wipe;
+
+/// How often a build that fails for the machine's sake is tried again.
+const RETRIES: usize = 2;
+/// Further distinct failures of one build stay undecided.
+const MAX_CASES: usize = 500;
+
+pub(crate) struct Inquiry<'a> {
+    engine: &'a Engine<'a>,
+    builder: &'a Builder,
+    recipe: String,
+    workers: Vec<String>,
+    verdicts: HashMap<Signature, Verdict>,
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(engine: &'a Engine<'a>, builder: &'a Builder) -> Self {
+        let local = engine
+            .config
+            .workers
+            .iter()
+            .filter(|worker| worker.local && builder.workers.contains(&worker.name));
+        let mut workers: Vec<String> = local.map(|worker| worker.name.get_ref().clone()).collect();
+        if workers.is_empty() {
+            workers.push(rustix::system::uname().nodename().to_string_lossy().into_owned());
+        }
+        Self { engine, builder, recipe: builder.recipe(), workers, verdicts: HashMap::new() }
+    }
+
+    /// The number of the build that stands for the head, and its failures.
+    pub async fn conduct(mut self) -> Result<(u32, Vec<Failure>)> {
+        let (head, mut failures) = self.build_head().await?;
+        let hidden = self.investigate(&head).await?;
+        for built in [&head].into_iter().chain(&hidden) {
+            let reported = self.failures(built).await?;
+            let is_new = |failure: &Failure| {
+                failures.iter().all(|known| known.finding.signature != failure.finding.signature)
+            };
+            failures.extend(reported.into_iter().filter(is_new).collect::<Vec<_>>());
+        }
+        self.engine.state.store.record_verdicts(head.id, &failures).await?;
+        Ok((head.number, failures))
+    }
+
+    fn line(&self) -> Line<'_> {
+        Line { builder: self.builder.name(), recipe: &self.recipe }
+    }
+
+    /// Also returns the infrastructure failures of the tries that were given up.
+    async fn build_head(&mut self) -> Result<(Built, Vec<Failure>)> {
+        let mut tries: Vec<Built> = Vec::new();
+        let is_lost = |built: &Built| built.trial.findings().any(|(_, finding)| is_infrastructure(finding));
+        for worker in self.workers.iter().cycle().take(1 + RETRIES) {
+            let purpose = if tries.is_empty() { "" } else { "retry" };
+            let commit = &self.engine.head;
+            let order = Order {
+                builder: self.builder,
+                commit,
+                worker,
+                clean: false,
+                tests: BTreeMap::new(),
+                serves: None,
+                purpose,
+            };
+            tries.push(self.engine.build(&order).await?);
+            if !tries.last().is_some_and(is_lost) {
+                break;
+            }
+        }
+        let mut failures = Vec::new();
+        for built in &tries {
+            for (_, finding) in built.trial.findings().filter(|(_, finding)| is_infrastructure(finding)) {
+                let shows =
+                    |other: &&Built| other.trial.findings().any(|(_, it)| it.signature == finding.signature);
+                let (failed, runs) = (tries.iter().filter(shows).count(), tries.len());
+                let evidence = format!(
+                    "a {} failure is about the machine, not the commit; seen in {failed} of {runs} tries",
+                    finding.kind
+                );
+                let judgement = Judgement::Infrastructure { worker: built.trial.worker.clone() };
+                self.verdicts.entry(finding.signature.clone()).or_insert(Verdict { judgement, evidence });
+            }
+            for failure in self.failures(built).await? {
+                if failures.iter().all(|known: &Failure| known.finding.signature != failure.finding.signature)
+                {
+                    failures.push(failure);
+                }
+            }
+        }
+        let head = tries.pop().expect("there is a first try");
+        // A worker that has just let us down is no second opinion.
+        self.workers.retain(|worker| {
+            *worker == head.trial.worker || tries.iter().all(|lost| lost.trial.worker != *worker)
+        });
+        Ok((head, failures))
+    }
+
+    /// Judges the head's failures. Returns the build of the last good commit too, if that shows new
+    /// failures which the head did not get far enough to show.
+    async fn investigate(&mut self, head: &Built) -> Result<Option<Built>> {
+        if head.trial.findings().all(|(_, finding)| self.verdicts.contains_key(&finding.signature)) {
+            return Ok(None);
+        }
+        let bases = self.engine.bases(self.line()).await?;
+        let (blame, defaults) = (&self.engine.config.blame, Settings::default());
+        let settings = Settings {
+            budget: blame.budget.unwrap_or(defaults.budget),
+            confidence: blame.confidence.as_ref().map_or(defaults.confidence, |given| *given.get_ref()),
+            workers: self.workers.clone(),
+            projects: self.builder.projects.clone(),
+        };
+        let mut investigation = Investigation::new(bases.range, settings, head.trial.clone());
+        for case in self.cases(&head.trial, bases.judged).await? {
+            investigation.open(case);
+        }
+        let mut experiments = self.experiment(&mut investigation, head.id).await?;
+        let own = investigation.verdicts().len();
+
+        let last_good =
+            investigation.verdicts().into_iter().find_map(|(_, verdict)| match verdict.judgement {
+                Judgement::Introduced { last_good, .. } => Some(last_good),
+                _ => None,
+            });
+        let is_whole = |built: &Built| built.trial.steps.iter().all(|step| step.only.is_none());
+        let before = experiments
+            .iter()
+            .position(|built| Some(&built.trial.commit) == last_good.as_ref() && is_whole(built));
+        let before = before.map(|place| experiments.swap_remove(place));
+        if let Some(before) = &before {
+            let known = std::mem::take(&mut self.verdicts);
+            for case in self.cases(&before.trial, bases.judged).await? {
+                if !is_infrastructure(&case.finding) && investigation.is_hidden(&case) {
+                    investigation.open(case);
+                }
+            }
+            self.verdicts = known;
+            self.experiment(&mut investigation, head.id).await?;
+        }
+        for (place, (case, verdict)) in investigation.verdicts().into_iter().enumerate() {
+            if matches!(verdict.judgement, Judgement::Infrastructure { .. }) {
+                wipe(&self.engine.checkout(self.builder, &head.trial.worker, false))?;
+            }
+            // What the head does not show is news only if someone has just caused it.
+            if place < own || verdict.judgement.culprit().is_some() {
+                self.verdicts.entry(case.finding.signature.clone()).or_insert(verdict);
+            }
+        }
+        Ok(before)
+    }
+
+    /// A case for each of the build's failures, but for those whose verdict is known without one.
+    async fn cases(&mut self, trial: &Trial, judged: Option<BuildId>) -> Result<Vec<Case>> {
+        let store = &self.engine.state.store;
+        let (mut cases, mut seen) = (Vec::new(), HashSet::new());
+        for (step, finding) in trial.findings() {
+            let signature = &finding.signature;
+            if self.verdicts.contains_key(signature) || !seen.insert(signature) {
+                continue;
+            }
+            let earlier = match judged {
+                Some(build) => store.verdict(build, signature).await?.and_then(carried_forward),
+                None => None,
+            };
+            let too_many = || Verdict {
+                judgement: Judgement::Undecided {
+                    missing: "an investigation of its own".to_owned(),
+                    suspects: Vec::new(),
+                },
+                evidence: format!("only the first {MAX_CASES} failures of a build are investigated"),
+            };
+            if let Some(verdict) = earlier.or_else(|| (cases.len() == MAX_CASES).then(too_many)) {
+                self.verdicts.insert(signature.clone(), verdict);
+                continue;
+            }
+            let (failed, passed) = store.flake_record(self.line(), &step.name, signature).await?;
+            cases.push(Case {
+                step: step.name.clone(),
+                finding: Finding { related: Vec::new(), ..finding.clone() },
+                head: trial.commit.clone(),
+                history: Tally { failed, passed },
+                blamed_elsewhere: store.blamed_for(signature).await?,
+            });
+        }
+        Ok(cases)
+    }
+
+    async fn experiment(&self, investigation: &mut Investigation, serves: BuildId) -> Result<Vec<Built>> {
+        let mut experiments = Vec::new();
+        while let Some(next) = investigation.next() {
+            let commit = self.engine.mirror.repository.commit(&next.commit).await?;
+            let purpose = match investigation.trials().iter().any(|trial| trial.commit == commit.id) {
+                _ if next.clean => "clean build",
+                true => "again",
+                false => "bisect",
+            };
+            let (builder, worker, serves) = (self.builder, &next.worker, Some(serves));
+            let built = self
+                .engine
+                .build(&Order {
+                    builder,
+                    commit: &commit,
+                    worker,
+                    clean: next.clean,
+                    tests: next.tests,
+                    serves,
+                    purpose,
+                })
+                .await?;
+            investigation.record(built.trial.clone());
+            experiments.push(built);
+        }
+        Ok(experiments)
+    }
+
+    /// The build's findings that have verdicts. Related errors stay together while theirs agree.
+    async fn failures(&self, built: &Built) -> Result<Vec<Failure>> {
+        let mut failures: Vec<Failure> = Vec::new();
+        let mut seen = HashSet::new();
+        for ((step, &id), step_number) in built.trial.steps.iter().zip(&built.steps).zip(1..) {
+            for leader in &step.explanation.findings {
+                let group = failures.len();
+                for finding in leader.and_related().filter(|finding| seen.insert(&finding.signature)) {
+                    let Some(verdict) = self.verdicts.get(&finding.signature) else { continue };
+                    let finding = Finding { related: Vec::new(), ..finding.clone() };
+                    if let Some(same) =
+                        failures[group..].iter_mut().find(|other| agree(&other.verdict, verdict))
+                    {
+                        same.finding.related.push(Finding { excerpt: Vec::new(), ..finding });
+                        continue;
+                    }
+                    let commit =
+                        verdict.judgement.culprit().map_or(&built.trial.commit, |culprit| &culprit.id);
+                    let log = format!("{}-{}-{step_number}.log", self.builder.name(), built.number);
+                    failures.push(Failure {
+                        builder: self.builder.name().to_owned(),
+                        worker: built.trial.worker.clone(),
+                        build: built.number,
+                        step: step.name.clone(),
+                        step_number,
+                        projects: projects(
+                            &self.engine.mirror.repository.commit(commit).await?,
+                            &self.engine.name,
+                        ),
+                        link: self.engine.state.export_log(id, &log).await?,
+                        finding,
+                        verdict: verdict.clone(),
+                    });
+                }
+            }
+        }
+        Ok(failures)
+    }
+}
+
+/// A failure that was steady at the previous build, and is still here, needs no experiment.
+fn carried_forward(earlier: Verdict) -> Option<Verdict> {
+    let since = match earlier.judgement {
+        Judgement::Introduced { culprit, rate: None, .. } => culprit.id,
+        Judgement::AlreadyBroken { since } => since,
+        _ => return None,
+    };
+    let evidence = format!("the previous build had the same failure, which goes back to {}", since.short());
+    Some(Verdict { judgement: Judgement::AlreadyBroken { since }, evidence })
+}
+
+fn agree(one: &Verdict, other: &Verdict) -> bool {
+    one.judgement.as_str() == other.judgement.as_str() && one.judgement.culprit() == other.judgement.culprit()
+}
+
+/// As in LLVM's lab: top-level directories, and the repository's name for files in its root.
+fn projects(commit: &Commit, repository: &str) -> Vec<String> {
+    let names = commit.paths.iter().map(|path| path.split_once('/').map_or(repository, |(top, _)| top));
+    names.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+}

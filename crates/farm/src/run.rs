@@ -1,0 +1,129 @@
+//! `whobroke run`: judges one commit on each builder.
+
+use std::path::PathBuf;
+
+use tokio_util::sync::CancellationToken;
+use whobroke_forge::{Mirror, Repository, Source};
+use whobroke_model::{Commit, CommitId, Report};
+
+use crate::config::{Builder, Config};
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::inquiry::Inquiry;
+use crate::state::State;
+
+#[derive(Default)]
+pub struct Request {
+    pub state: PathBuf,
+    /// The commit to judge, instead of the head.
+    pub revision: Option<String>,
+    pub since: Option<String>,
+    /// All, if empty.
+    pub builders: Vec<String>,
+}
+
+/// What all the builds of a run share.
+pub(crate) struct Engine<'a> {
+    pub config: &'a Config,
+    pub state: &'a State,
+    pub mirror: Mirror,
+    /// The repository's name.
+    pub name: String,
+    pub branch: String,
+    pub head: Commit,
+    pub since: Option<CommitId>,
+    pub tell: &'a dyn Fn(Event),
+    pub cancel: &'a CancellationToken,
+}
+
+pub async fn run(
+    config: &Config,
+    request: &Request,
+    tell: &dyn Fn(Event),
+    cancel: &CancellationToken,
+) -> Result<Report> {
+    let builders = choose_builders(config, &request.builders)?;
+    let (state, _lock) = State::claim(&request.state).await?;
+    let judged = async {
+        let engine = Engine::prepare(config, request, &state, tell, cancel);
+        let engine = cancel.run_until_cancelled(engine).await.ok_or(Error::Interrupted)??;
+        let mut report = Report { head: engine.head.id.clone(), ..Report::default() };
+        for builder in builders {
+            let (number, failures) = Inquiry::new(&engine, builder).conduct().await?;
+            report.failures.extend(failures);
+            report.builds.extend(
+                state
+                    .store
+                    .builds(Some(builder.name()), Some(number), 1)
+                    .await?
+                    .into_iter()
+                    .map(|(_, build)| build),
+            );
+        }
+        Ok(report)
+    };
+    let report = judged.await;
+    state.store.close().await;
+    // Ctrl-C reaches git too, and its death is not the news.
+    if cancel.is_cancelled() { Err(Error::Interrupted) } else { report }
+}
+
+fn choose_builders<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a Builder>> {
+    let known: Vec<&str> = config.builders.iter().map(Builder::name).collect();
+    if known.is_empty() {
+        let remedy =
+            "give a command, as in `whobroke run -- make check`, or put a [[builder]] in whobroke.toml";
+        return Err(Error::Request(format!("there is nothing to run; {remedy}")));
+    }
+    if let Some(unknown) = names.iter().find(|name| !known.contains(&name.as_str())) {
+        return Err(Error::Request(format!(
+            "there is no builder `{unknown}`; the builders are {}",
+            known.join(", ")
+        )));
+    }
+    Ok(config
+        .builders
+        .iter()
+        .filter(|builder| names.is_empty() || names.contains(builder.name.get_ref()))
+        .collect())
+}
+
+impl<'a> Engine<'a> {
+    async fn prepare(
+        config: &'a Config,
+        request: &Request,
+        state: &'a State,
+        tell: &'a dyn Fn(Event),
+        cancel: &'a CancellationToken,
+    ) -> Result<Self> {
+        match &config.source {
+            Source::Path(path)
+                if request.revision.is_none() && Repository::at(path).has_uncommitted_changes().await =>
+            {
+                tell(Event::Note("uncommitted changes are not built"));
+            }
+            Source::Path(_) => {}
+            Source::Url(_) => tell(Event::Note("fetching the repository")),
+        }
+        let mirror = Mirror::update(&state.mirror(), config.source.clone()).await?;
+        let revision = request.revision.as_ref().unwrap_or(&config.head);
+        let head = mirror.repository.commit(&mirror.obtain(revision).await?).await?;
+        mirror.set_head(&head.id).await?;
+        let since = match &request.since {
+            Some(name) => {
+                let since = mirror.obtain(name).await?;
+                match mirror.repository.merge_base(&since, &head.id).await {
+                    Some(shared) if shared != head.id || since == head.id => Some(since),
+                    _ => {
+                        return Err(Error::Request(format!(
+                            "`{name}` is newer than {revision} or unrelated to it; give --since an older commit"
+                        )));
+                    }
+                }
+            }
+            None => None,
+        };
+        let branch = mirror.branch(revision).await;
+        Ok(Self { config, state, mirror, name: config.source.name(), branch, head, since, tell, cancel })
+    }
+}

@@ -1,0 +1,99 @@
+//! Reports for a pull request or a CI summary.
+
+use whobroke_model::{Explanation, Failure, Finding, Report};
+
+use crate::excerpt::{self, LISTED, plain, shorten};
+use crate::verdict;
+
+/// More backticks than stand together anywhere in `text`.
+fn backticks(text: &str, at_least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest + 1))
+}
+
+/// A code span, in which mentions, links and HTML are inert.
+fn code(text: &str) -> String {
+    let text = plain(text);
+    let (ticks, pad) = (backticks(&text, 1), if text.contains('`') || text.is_empty() { " " } else { "" });
+    format!("{ticks}{pad}{text}{pad}{ticks}")
+}
+
+pub(crate) fn fenced(language: &str, text: &str) -> String {
+    let fence = backticks(text, 3);
+    format!("{fence}{language}\n{text}\n{fence}\n")
+}
+
+pub(crate) fn explanation(explanation: &Explanation) -> String {
+    if explanation.findings.is_empty() {
+        let mut out = format!("{}\n\n", excerpt::nothing_found(explanation));
+        if let Some(running) = &explanation.running {
+            out += &format!("- running: {}\n", code(&shorten(running)));
+        }
+        if let Some(last) = &explanation.last_line {
+            out += &format!("- last output, line {}: {}\n", last.line, code(&shorten(&last.text)));
+        }
+        return out;
+    }
+    let blocks = explanation.findings.iter().take(LISTED).enumerate();
+    let blocks = blocks.map(|(place, found)| {
+        format!("{}\n{}{}", headline(found), facts(found), evidence(found, place == 0))
+    });
+    blocks
+        .chain(excerpt::more(explanation.findings.len(), explanation.omitted).map(|more| more + "\n"))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn headline(finding: &Finding) -> String {
+    format!("### {}: {}{}\n", finding.kind, code(&shorten(&finding.headline)), excerpt::extent(finding))
+}
+
+fn facts(finding: &Finding) -> String {
+    excerpt::facts(finding)
+        .iter()
+        .map(|(label, value, remark)| format!("- {label}: {}{remark}\n", code(value)))
+        .collect()
+}
+
+fn evidence(finding: &Finding, open: bool) -> String {
+    if finding.excerpt.is_empty() {
+        return String::new();
+    }
+    let rows: Vec<String> =
+        excerpt::numbered(finding).map(|(gutter, text)| format!("{gutter} {text}")).collect();
+    let reproduce = finding
+        .reproduce
+        .as_ref()
+        .map(|command| format!("\nTo reproduce:\n\n{}", fenced("sh", &plain(command))));
+    format!(
+        "\n<details{}>\n<summary>{} of the log</summary>\n\n{}{}\n</details>\n",
+        if open { " open" } else { "" },
+        excerpt::counted(rows.len() as u64, "line"),
+        fenced("text", &rows.join("\n")),
+        reproduce.unwrap_or_default(),
+    )
+}
+
+pub(crate) fn run(report: &Report) -> String {
+    if report.failures.is_empty() {
+        return verdict::all_passed(report, code) + "\n";
+    }
+    let blocks = verdict::by_importance(&report.failures).into_iter().take(LISTED).map(failure);
+    blocks
+        .chain(excerpt::more(report.failures.len(), 0).map(|more| more + "\n"))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn failure(failure: &Failure) -> String {
+    let (label, detail) = verdict::sentence(&failure.verdict, code);
+    format!(
+        "{}\n**{label}** {detail}\n\n- evidence: {}\n{}- where: {}\n- [full log](<{}>)\n{}",
+        headline(&failure.finding),
+        failure.verdict.evidence,
+        facts(&failure.finding),
+        verdict::place(failure, code),
+        failure.link,
+        evidence(&failure.finding, false),
+    )
+}

@@ -1,0 +1,105 @@
+//! Reports for a terminal.
+
+use anstyle::{AnsiColor, Style};
+use whobroke_model::{Build, Explanation, Failure, Finding, Outcome, Report};
+
+use crate::excerpt::{self, LISTED, plain, shorten};
+use crate::verdict;
+
+const BAD: Style = AnsiColor::Red.on_default().bold();
+const GOOD: Style = AnsiColor::Green.on_default().bold();
+const VERDICT: Style = AnsiColor::Yellow.on_default().bold();
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+
+pub(crate) fn explanation(explanation: &Explanation) -> String {
+    if explanation.findings.is_empty() {
+        let mut out = format!("{BOLD}{}{BOLD:#}\n", excerpt::nothing_found(explanation));
+        if let Some(running) = &explanation.running {
+            out += &fact("running", &shorten(running));
+        }
+        if let Some(last) = &explanation.last_line {
+            out += &fact("last output", &format!("{} {DIM}(line {}){DIM:#}", shorten(&last.text), last.line));
+        }
+        return out;
+    }
+    let blocks = explanation.findings.iter().take(LISTED).map(|found| headline(found) + &details(found));
+    blocks
+        .chain(excerpt::more(explanation.findings.len(), explanation.omitted).map(|more| more + "\n"))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn headline(finding: &Finding) -> String {
+    format!(
+        "{BAD}{}{BAD:#}: {BOLD}{}{BOLD:#}{}\n",
+        finding.kind,
+        shorten(&finding.headline),
+        excerpt::extent(finding)
+    )
+}
+
+fn fact(label: &str, value: &str) -> String {
+    format!("  {DIM}{label}:{DIM:#} {value}\n")
+}
+
+fn details(finding: &Finding) -> String {
+    let mut out: String = excerpt::facts(finding)
+        .iter()
+        .map(|(label, value, remark)| fact(label, &format!("{value}{remark}")))
+        .collect();
+    for (gutter, text) in excerpt::numbered(finding) {
+        out += &format!("  {DIM}{gutter}{DIM:#} {text}\n");
+    }
+    if let Some(command) = finding.reproduce.as_ref().filter(|_| !finding.excerpt.is_empty()) {
+        out += &fact("reproduce", &plain(command));
+    }
+    out
+}
+
+pub(crate) fn run(report: &Report) -> String {
+    if report.failures.is_empty() {
+        return format!("{GOOD}{}{GOOD:#}\n", verdict::all_passed(report, plain));
+    }
+    let blocks = verdict::by_importance(&report.failures).into_iter().take(LISTED).map(failure);
+    blocks
+        .chain(excerpt::more(report.failures.len(), 0).map(|more| more + "\n"))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn failure(failure: &Failure) -> String {
+    let (label, detail) = verdict::sentence(&failure.verdict, plain);
+    [
+        headline(&failure.finding),
+        format!("  {VERDICT}{label}{VERDICT:#} {detail}\n"),
+        fact("evidence", &plain(&failure.verdict.evidence)),
+        fact("where", &verdict::place(failure, plain)),
+        details(&failure.finding),
+        fact("log", &failure.link),
+    ]
+    .concat()
+}
+
+pub(crate) fn builds(builds: &[Build]) -> String {
+    let width = builds.iter().map(|build| build.builder.chars().count()).max().unwrap_or(0);
+    let row = |build: &Build| {
+        let failed = build.steps.iter().filter(|step| step.result.failed());
+        let names = failed
+            .flat_map(|step| [step].into_iter().chain(step.steps.iter().filter(|sub| sub.result.failed())));
+        let row = format!(
+            "{:width$} {:>5}  {}  {}  {:10}  {:9}  {}",
+            build.builder,
+            build.number,
+            humantime::format_rfc3339_seconds(
+                std::time::UNIX_EPOCH + std::time::Duration::from_secs(build.started.unsigned_abs())
+            ),
+            build.commit.short(),
+            build.reason.as_str(),
+            build.result.map_or("running", Outcome::as_str),
+            names.map(|step| plain(&step.name)).collect::<Vec<_>>().join(", "),
+        );
+        format!("{}\n", row.trim_end())
+    };
+    builds.iter().map(row).collect()
+}

@@ -1,0 +1,89 @@
+//! Verdicts in words. `quote` is how the format shows text that came from a user.
+
+use whobroke_model::{Commit, Failure, Judgement, Outcome, Report, Verdict};
+
+type Quote = fn(&str) -> String;
+
+/// What someone must act on comes first.
+pub(crate) fn by_importance(failures: &[Failure]) -> Vec<&Failure> {
+    let mut sorted: Vec<&Failure> = failures.iter().collect();
+    sorted.sort_by_key(|failure| match failure.verdict.judgement {
+        Judgement::Introduced { .. } => 0,
+        Judgement::Undecided { .. } => 1,
+        Judgement::Infrastructure { .. } => 2,
+        Judgement::AlreadyBroken { .. } => 3,
+        Judgement::Flaky { .. } => 4,
+    });
+    sorted
+}
+
+/// The verdict's label, and the rest of its sentence.
+pub(crate) fn sentence(verdict: &Verdict, quote: Quote) -> (&'static str, String) {
+    let named = |commit: &Commit| {
+        format!("{} {} ({})", commit.id.short(), quote(&commit.subject), quote(&commit.author))
+    };
+    match &verdict.judgement {
+        Judgement::Introduced { culprit, confidence, rate, merge, .. } => {
+            let flaky = rate
+                .map(|rate| format!(", which made it fail {:.0}% of the time", rate * 100.0))
+                .unwrap_or_default();
+            let merge = merge
+                .as_ref()
+                .map(|merge| format!(", brought in by the merge {}", named(merge)))
+                .unwrap_or_default();
+            // Rounded down, and never to a certainty.
+            let sure = (confidence * 1000.0).floor().min(999.0) / 10.0;
+            ("Introduced", format!("by {}{flaky}{merge}; {sure}% sure.", named(culprit)))
+        }
+        Judgement::AlreadyBroken { since } => {
+            ("Already broken", format!("at {}, so no later commit is to blame.", since.short()))
+        }
+        Judgement::Flaky { rate } => (
+            "Flaky:",
+            format!("it fails about {:.0}% of the time, and no commit is to blame.", (rate * 100.0).max(1.0)),
+        ),
+        Judgement::Infrastructure { worker } => {
+            ("Infrastructure:", format!("a problem of worker {}, and no commit is to blame.", quote(worker)))
+        }
+        Judgement::Undecided { missing, suspects } => {
+            let suspects: Vec<&str> = suspects.iter().map(|id| id.short()).collect();
+            let among = if suspects.len() < 2 {
+                String::new()
+            } else {
+                format!(" It began in one of {}.", suspects.join(", "))
+            };
+            ("Undecided:", format!("it needs {missing}.{among}"))
+        }
+    }
+}
+
+pub(crate) fn place(failure: &Failure, quote: Quote) -> String {
+    let projects = if failure.projects.is_empty() {
+        String::new()
+    } else {
+        format!(" while building {}", quote(&failure.projects.join(",")))
+    };
+    format!(
+        "builder {}, build {}, on worker {}{projects}, at step {} {}",
+        quote(&failure.builder),
+        failure.build,
+        quote(&failure.worker),
+        failure.step_number,
+        quote(&failure.step)
+    )
+}
+
+pub(crate) fn all_passed(report: &Report, quote: Quote) -> String {
+    let builders = report.builds.iter().map(|build| {
+        format!(
+            "{}{}",
+            quote(&build.builder),
+            if build.result == Some(Outcome::Warnings) { " (with warnings)" } else { "" }
+        )
+    });
+    format!(
+        "Nothing is broken at {}. Passed: {}.",
+        report.head.short(),
+        builders.collect::<Vec<_>>().join(", ")
+    )
+}

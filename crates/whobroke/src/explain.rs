@@ -1,0 +1,86 @@
+//! `whobroke explain`: one log to findings.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use whobroke_input::Sink;
+use whobroke_triage::{Baseline, Excerpts, Rules, Triage};
+
+use crate::output::{Found, Style};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The log: plain, gz, zst, xz or a zip from GitHub Actions; `-` reads standard input
+    log: PathBuf,
+    #[command(flatten)]
+    style: Style,
+    /// The most log lines to show, for all findings together
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    lines: usize,
+    /// A log of the same job when it passed; what that also holds is not reported
+    #[arg(long, value_name = "GREEN_LOG")]
+    baseline: Option<PathBuf>,
+    /// A TOML file of further rules; may be repeated
+    #[arg(long, value_name = "FILE")]
+    rules: Vec<PathBuf>,
+    /// Refuse compressed input that unpacks to more than this
+    #[arg(long, value_name = "MIB", default_value_t = whobroke_input::DEFAULT_LIMIT >> 20)]
+    max_unpacked: u64,
+}
+
+pub fn run(args: &Args) -> Result<Found> {
+    let mut rules = Rules::default();
+    for path in &args.rules {
+        let text =
+            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        rules.add(&text).with_context(|| path.display().to_string())?;
+    }
+    let mut triage = Triage::new(&rules, Excerpts::Total(args.lines));
+    if let Some(path) = &args.baseline {
+        ensure!(
+            !(is_stdin(path) && is_stdin(&args.log)),
+            "the log and its baseline cannot both be standard input"
+        );
+        let mut baseline = Baseline::default();
+        read(path, args.max_unpacked, &mut Green(&mut baseline))?;
+        triage.set_baseline(baseline);
+    }
+    read(&args.log, args.max_unpacked, &mut Red(&mut triage))?;
+    let explanation = triage.finish();
+    args.style.print(|format| whobroke_report::explanation(&explanation, format))?;
+    Ok(Found::any(&explanation.findings))
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn read(path: &Path, limit_in_mib: u64, sink: &mut dyn Sink) -> Result<()> {
+    let name = if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() };
+    whobroke_input::read_path(path, limit_in_mib.saturating_mul(1 << 20), sink)
+        .with_context(|| format!("cannot read {name}"))
+}
+
+struct Red<'a>(&'a mut Triage);
+
+impl Sink for Red<'_> {
+    fn member(&mut self, name: &str) {
+        self.0.start_source(name);
+    }
+
+    fn text(&mut self, bytes: &[u8]) {
+        self.0.feed(bytes);
+    }
+}
+
+struct Green<'a>(&'a mut Baseline);
+
+impl Sink for Green<'_> {
+    fn member(&mut self, _name: &str) {
+        self.0.feed(b"\n");
+    }
+
+    fn text(&mut self, bytes: &[u8]) {
+        self.0.feed(bytes);
+    }
+}

@@ -1,0 +1,85 @@
+//! The command line: arguments, terminal output and exit codes.
+
+mod demo;
+mod explain;
+mod output;
+mod progress;
+mod project;
+mod records;
+mod run;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::output::Found;
+
+/// Continuous integration for compiler toolchains: what broke, who broke it, and how sure are we?
+#[derive(Parser)]
+#[command(name = "whobroke", version)]
+#[command(
+    after_help = "Exit status: 0 if nothing is wrong, 1 if a failure was found, 2 if the job could not be done."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Find the cause of a failure in a build log
+    Explain(explain::Args),
+    /// Build the head commit, and find who broke what fails
+    Run(run::Args),
+    /// Make a small repository with a breakage in it, and find the commit
+    Demo(demo::Args),
+    /// List past builds
+    Builds(records::BuildsArgs),
+    /// Print the log of a past build
+    Log(records::LogArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man {
+        /// Write a page for each command into this directory instead
+        #[arg(long, value_name = "DIR")]
+        out: Option<std::path::PathBuf>,
+    },
+}
+
+fn main() -> ExitCode {
+    match dispatch(Cli::parse().command) {
+        Ok(Found::Nothing) => ExitCode::SUCCESS,
+        Ok(Found::Failure) => ExitCode::from(1),
+        Err(error) => {
+            output::error(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn dispatch(command: Command) -> Result<Found> {
+    let mut text = Vec::new();
+    match command {
+        Command::Explain(args) => return explain::run(&args),
+        Command::Run(args) => return block_on(run::run(args)),
+        Command::Demo(args) => return block_on(demo::run(args)),
+        Command::Builds(args) => block_on(records::builds(args))?,
+        Command::Log(args) => block_on(records::log(args))?,
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "whobroke", &mut text)
+        }
+        Command::Man { out: None } => clap_mangen::Man::new(Cli::command()).render(&mut text)?,
+        Command::Man { out: Some(directory) } => {
+            std::fs::create_dir_all(&directory)?;
+            clap_mangen::generate_to(Cli::command(), directory)?;
+        }
+    }
+    output::bytes(&text)?;
+    Ok(Found::Nothing)
+}
+
+fn block_on<T>(job: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(job)
+}

@@ -1,0 +1,67 @@
+//! `whobroke builds` and `whobroke log`: what the history holds.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::output::Style;
+use crate::project::Project;
+
+#[derive(clap::Args)]
+pub struct BuildsArgs {
+    /// List only this builder's builds
+    builder: Option<String>,
+    /// The most builds to list
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    limit: u32,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub async fn builds(args: BuildsArgs) -> Result<()> {
+    let builds =
+        args.project.history().await?.store.builds(args.builder.as_deref(), None, args.limit).await?;
+    let builds: Vec<_> = builds.into_iter().map(|(_, build)| build).collect();
+    args.style.print(|format| whobroke_report::builds(&builds, format))
+}
+
+#[derive(clap::Args)]
+pub struct LogArgs {
+    builder: String,
+    /// The build's number
+    number: u32,
+    /// Print only this step's log
+    #[arg(long, value_name = "NAME")]
+    step: Option<String>,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub async fn log(args: LogArgs) -> Result<()> {
+    let store = args.project.history().await?.store;
+    let (build, _) =
+        (store.builds(Some(&args.builder), Some(args.number), 1).await?.pop()).with_context(|| {
+            format!("`{}` has no build {}; `whobroke builds` lists them", args.builder, args.number)
+        })?;
+    let mut steps = store.steps(build).await?;
+    if let Some(name) = &args.step {
+        steps.retain(|(_, step)| step.name == *name);
+        ensure!(!steps.is_empty(), "that build has no step `{name}`");
+    }
+    // A file or a pipe gets the bytes as they were; a terminal gets no escapes.
+    let stdout = io::stdout().lock();
+    let mut out = if stdout.is_terminal() {
+        anstream::AutoStream::never(stdout)
+    } else {
+        anstream::AutoStream::always_ansi(stdout)
+    };
+    for (step, _) in steps {
+        match store.read_log(step, &mut out).await {
+            Err(whobroke_store::Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => break,
+            other => other?,
+        }
+    }
+    Ok(())
+}

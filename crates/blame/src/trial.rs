@@ -25,6 +25,8 @@ pub struct StepTrial {
     pub result: Outcome,
     /// Its findings count only if it failed.
     pub explanation: Explanation,
+    /// The sub-steps of an annotated step that passed.
+    pub passed_parts: Vec<String>,
     /// The tests to which it was limited, if it was.
     pub only: Option<Vec<String>>,
 }
@@ -64,13 +66,22 @@ pub(crate) struct Observer<'a> {
     companions: HashSet<&'a Signature>,
     /// Whether the step's test runner has been seen to go on after a failed test.
     keeps_going: bool,
+    /// Whether it is a build error that stops the step before any test runs.
+    precedes_tests: bool,
 }
 
 impl<'a> Observer<'a> {
     pub fn new(step: &'a str, finding: &'a Finding, trials: &'a [Trial]) -> Self {
-        let mut observer = Self { step, finding, companions: HashSet::new(), keeps_going: false };
+        let mut observer = Self {
+            step,
+            finding,
+            companions: HashSet::new(),
+            keeps_going: false,
+            precedes_tests: is_build_error(finding),
+        };
         for step in trials.iter().filter_map(|trial| trial.step(step)) {
             if step.findings().any(|other| observer.is_same(other)) {
+                observer.precedes_tests &= !step.explanation.ran_tests;
                 observer.companions.extend(step.findings().map(|other| &other.signature));
             }
             let mut tests =
@@ -104,8 +115,13 @@ impl<'a> Observer<'a> {
             return Seen::Unclear;
         }
         let named = !tests.is_empty() && tests.iter().all(|test| step.explanation.passed.contains(test));
+        let part_passed = self.finding.step.as_ref().is_some_and(|part| step.passed_parts.contains(part));
         let mut obstacles = step.findings().filter(|other| self.may_be_hidden_by(other)).peekable();
-        if step.result.passed() || named || (obstacles.peek().is_none() && step.explanation.omitted == 0) {
+        if step.result.passed()
+            || named
+            || (part_passed && self.precedes_tests)
+            || (obstacles.peek().is_none() && step.explanation.omitted == 0)
+        {
             Seen::Passes
         } else if step.only.is_some() {
             Seen::Unclear
@@ -126,7 +142,8 @@ impl<'a> Observer<'a> {
                 (None, None) => !self.keeps_going || own.step != other.step,
                 (one, two) => one != two || own.step != other.step,
             },
-            _ => true,
+            (None, Some(_)) => !self.precedes_tests,
+            (_, None) => true,
         }
     }
 }

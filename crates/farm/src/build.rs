@@ -137,10 +137,13 @@ impl Engine<'_> {
             (self.tell)(Event::StepFinished(&step));
             halted |= step.result.failed() && config.halt_on_failure;
             built.steps.push(id);
+            let passed_parts =
+                step.steps.into_iter().filter(|part| part.result.passed()).map(|part| part.name).collect();
             built.trial.steps.push(StepTrial {
                 name: step.name,
                 result: step.result,
                 explanation,
+                passed_parts,
                 only: only.cloned(),
             });
         }

@@ -23,9 +23,10 @@ pub(crate) type Environment = Vec<(String, Option<OsString>)>;
 pub(crate) fn task(
     step: &StepConfig,
     checkout: &Path,
-    environment: Environment,
+    mut environment: Environment,
     only: Option<&[String]>,
 ) -> Task {
+    environment.push(("WHOBROKE_TESTS_REGEX".to_owned(), only.map(|tests| any_of(tests).into())));
     let shell = |script: &String| ["sh", "-c", script, "sh"].map(str::to_owned).to_vec();
     let mut words = match (step.run.get_ref(), step.rerun.as_ref().zip(only)) {
         (_, Some((script, tests))) => [&shell(script), tests].concat(),
@@ -41,6 +42,13 @@ pub(crate) fn task(
         silence_limit: step.silence_timeout.0,
         time_limit: step.timeout.0,
     }
+}
+
+/// A regex for just these names, in the syntax that lit, CTest and `grep -E` share.
+fn any_of(tests: &[String]) -> String {
+    let escape = |c: char| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]);
+    let names: Vec<String> = tests.iter().map(|test| test.chars().flat_map(escape).collect()).collect();
+    format!("^({})$", names.join("|"))
 }
 
 pub(crate) struct Finished {

@@ -150,6 +150,9 @@ pub struct Explanation {
     /// failure that is among them was not absent from this log.
     #[serde(skip)]
     pub faint: Vec<Signature>,
+    /// Whether the log shows a test runner at work.
+    #[serde(skip)]
+    pub ran_tests: bool,
     /// The tests that the log shows passing, where the caller asked for them.
     #[serde(skip)]
     pub passed: Vec<String>,

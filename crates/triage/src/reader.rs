@@ -72,6 +72,7 @@ impl Triage {
             lines: self.lines,
             running: Some(display::line(&scene.running)).filter(|running| !running.is_empty()),
             last_line: self.last_line,
+            ran_tests: scene.ran_tests,
             passed: scene.passed.unwrap_or_default(),
             ..scene.case.conclude(self.excerpts)
         }

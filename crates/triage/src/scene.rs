@@ -44,6 +44,7 @@ pub(crate) struct Scene {
     pub case: Case,
     pub baseline: Templates,
     pub running: String,
+    pub ran_tests: bool,
     pub passed: Option<Vec<String>>,
 }
 
@@ -140,6 +141,7 @@ impl Scene {
     }
 
     pub fn test_passed(&mut self, name: &str) {
+        self.ran_tests = true;
         if let Some(passed) = self.passed.as_mut().filter(|passed| passed.len() < MAX_PASSED) {
             passed.push(name.to_owned());
         }

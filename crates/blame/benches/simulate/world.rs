@@ -72,7 +72,7 @@ impl World {
                 name: STEP.to_owned(),
                 result,
                 explanation: Explanation { findings, ..Explanation::default() },
-                only: None,
+                ..StepTrial::default()
             };
             Trial { commit: id(commit), worker: String::new(), clean, steps: vec![step] }
         };

@@ -22,7 +22,8 @@ impl Document {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let text = std::fs::read_to_string(path)
             .map_err(|problem| ConfigError(format!("cannot read {}: {problem}", path.display())))?;
-        Ok(Self { path: path.to_owned(), text })
+        // A script in a multi-line string would otherwise reach the shell with carriage returns.
+        Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n") })
     }
 
     pub fn error(&self, span: Range<usize>, message: String, remedy: &str) -> ConfigError {

@@ -34,6 +34,7 @@ impl Framer for Lit {
         }
         if text.starts_with("-- Testing: ") {
             scene.started(text);
+            scene.ran_tests = true;
         } else if text == STARS || text.starts_with("Testing Time: ") {
             // clang's crash report has the same row of stars.
             if !at.before().next().is_some_and(|line| line.text.ends_with("diagnostic msg:")) {

@@ -13,6 +13,7 @@ mod gtest;
 mod linker;
 mod lit;
 mod ninja;
+mod passes;
 mod pytest;
 mod python;
 mod rustc;
@@ -41,6 +42,7 @@ pub(crate) fn framers() -> Vec<Box<dyn Framer>> {
         Box::new(gtest::Results),
         Box::<pytest::Pytest>::default(),
         Box::<cargo_test::CargoTest>::default(),
+        Box::new(passes::Passes),
     ]
 }
 

@@ -130,6 +130,41 @@ fn level(text: &[u8]) -> Option<&[u8]> {
     levels.iter().find_map(|level| gap(text.strip_prefix(*level)?))
 }
 
+/// Super-builds, Ant and task runners put the sub-project in brackets. A level or a result there
+/// is part of the message.
+fn label(text: &[u8]) -> Option<&[u8]> {
+    if !text.first()?.is_ascii_alphabetic() {
+        return None;
+    }
+    let length = text
+        .iter()
+        .take(48)
+        .take_while(|byte| byte.is_ascii_alphanumeric() || b"-_. ".contains(byte))
+        .count();
+    let meant = [
+        "err",
+        "fatal",
+        "fail",
+        "warn",
+        "info",
+        "debug",
+        "trace",
+        "notice",
+        "crit",
+        "pass",
+        "ok",
+        "succ",
+        "skip",
+        "depend",
+        "command",
+        "checkstyle",
+        "gw",
+    ];
+    let is_meant =
+        |word: &&str| text.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()));
+    (!meant.iter().any(is_meant)).then(|| &text[length..])
+}
+
 fn ci_prefix(text: &[u8]) -> Option<&[u8]> {
     let own = match *text.first()? {
         b'0'..=b'9' => match timestamp(text) {
@@ -137,12 +172,16 @@ fn ci_prefix(text: &[u8]) -> Option<&[u8]> {
             Some(rest) => gap(rest).map(|rest| {
                 [b"99O ", b"99E "].iter().find_map(|stream| shape(rest, *stream)).unwrap_or(rest)
             }),
-            None => clock(text).and_then(gap).map(|rest| level(rest).unwrap_or(rest)),
+            None => match shape(text, b"9+.9+\t") {
+                // ROCm's build logs start with the seconds so far.
+                Some(rest) => Some(rest),
+                None => clock(text).and_then(gap).map(|rest| level(rest).unwrap_or(rest)),
+            },
         },
         b'[' => {
             let inner = text[1..].strip_prefix(b"task ").unwrap_or(&text[1..]);
             let rest = timestamp(inner).or_else(|| clock(inner)).or_else(|| shape(inner, b"_9+s"));
-            rest.and_then(|rest| gap(rest.strip_prefix(b"]")?))
+            rest.or_else(|| label(inner)).and_then(|rest| gap(rest.strip_prefix(b"]")?))
         }
         // Docker BuildKit: the build step and its running time.
         b'#' => shape(text, b"#9+ 9+.9+").and_then(gap),

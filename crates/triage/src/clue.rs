@@ -185,7 +185,7 @@ impl Clue {
             _ if !self.is_certain() => 0,
             Kind::Oom | Kind::Disk => 5,
             Kind::Sanitizer => 4,
-            Kind::Crash => 3,
+            Kind::Crash | Kind::Gpu => 3,
             Kind::Test => 2,
             _ => 1,
         };

@@ -100,6 +100,8 @@ impl LazyPattern {
 struct Rule {
     name: String,
     pattern: LazyPattern,
+    /// Stands before the message, or instead of the line.
+    headline: Option<String>,
     unless: Option<LazyPattern>,
     next: Option<LazyPattern>,
     until: Option<LazyPattern>,
@@ -169,7 +171,10 @@ impl Rule {
         let group = |name| {
             [&own, &following].into_iter().flatten().find_map(|groups| groups.get(name)).map(str::trim)
         };
-        let message = group("message").unwrap_or(at.line.text);
+        let message = &match (&self.headline, group("message")) {
+            (Some(headline), Some(message)) => format!("{headline}: {message}"),
+            (headline, message) => message.or(headline.as_deref()).unwrap_or(at.line.text).to_owned(),
+        };
         let mut clue = match group("file") {
             Some(file) => {
                 Clue::diagnostic(self.kind, "", at.line, file, group("line").unwrap_or_default(), message)

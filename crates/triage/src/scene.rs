@@ -209,6 +209,7 @@ impl Scene {
     }
 
     pub fn fail_step(&mut self, at: &Cursor) {
+        self.main.tests.iter_mut().for_each(TestScope::died);
         self.close_all(at);
         self.step.add_symptom(at, &self.baseline);
         self.step.outcome = Outcome::Failed;

@@ -46,6 +46,8 @@ pub(crate) struct Step {
     weak: HashMap<u64, Weak>,
     symptoms: Vec<u64>,
     tail: Option<Tail>,
+    /// Tests that passed when their runner tried them again, and where.
+    retried: HashMap<String, u64>,
 }
 
 /// The first symptom of the latest cluster, and the output before it, nearest first.
@@ -134,6 +136,12 @@ impl Step {
         }
     }
 
+    pub fn passed_on_retry(&mut self, test: &str, seq: u64) {
+        if self.retried.len() < MAX_SYMPTOMS {
+            self.retried.insert(test.to_owned(), seq);
+        }
+    }
+
     fn score(&self, weak: &Weak, end: u64) -> f32 {
         let seq = weak.clue.last_seq;
         let next = self.symptoms.get(self.symptoms.partition_point(|&symptom| symptom < seq));
@@ -156,6 +164,13 @@ impl Step {
         let best = scored.first().map_or(0.0, |(score, _)| *score);
         let omitted = self.certain.omitted;
         let mut certain = self.certain.into_clues();
+        certain.retain(|clue| {
+            let passed = |names: &[String]| {
+                names.iter().all(|name| self.retried.get(name).is_some_and(|&seq| seq > clue.last_seq))
+            };
+            clue.tests.is_empty()
+                || !(passed(&clue.tests) || (!clue.aliases.is_empty() && passed(&clue.aliases)))
+        });
         let faint = scored.iter().map(|(_, clue)| (clue.kind, clue.identity.clone())).collect();
         scored.retain(|(score, _)| *score >= (0.55 * best).max(if failed { 0.15 } else { UNPROMPTED }));
         scored.truncate(MOST_GUESSES);

@@ -4,6 +4,7 @@
 use whobroke_model::Kind;
 
 use crate::clue::{Clue, Row, Strength, test_identity};
+use crate::pattern::re;
 use crate::window::{Cursor, Line};
 
 const MAX_FOUND: usize = 500;
@@ -31,8 +32,10 @@ pub(crate) struct TestScope {
     pub reproduce: Option<String>,
     /// Whether the test runs other tests, whose names then say more than its own.
     pub is_suite: bool,
+    /// Another name under which the runner's summary lists it.
+    pub alias: Option<String>,
     /// Where its output starts.
-    pub start: u64,
+    start: u64,
     found: Vec<Clue>,
     likeliest: Option<Clue>,
 }
@@ -47,6 +50,7 @@ impl TestScope {
             command: None,
             reproduce: None,
             is_suite: false,
+            alias: None,
             start: header.seq,
             found: Vec::new(),
             likeliest: None,
@@ -69,10 +73,17 @@ impl TestScope {
         }
     }
 
-    /// Forgets what was found so far, because it came from a part of the test that passed.
-    pub fn forget(&mut self) {
-        self.found.clear();
-        self.likeliest = None;
+    /// Forgets what was found after `seq`, because it came from a part of the test that passed.
+    pub fn forget_since(&mut self, seq: u64) {
+        self.found.retain(|clue| clue.seq() < seq);
+        self.likeliest.take_if(|clue| clue.seq() >= seq);
+    }
+
+    /// The process is gone, and never gave this test's result.
+    pub fn died(&mut self) {
+        if self.status == Status::Running && !self.is_suite && self.found.is_empty() {
+            self.status = Status::Failed(Kind::Crash, "the process ended during this test");
+        }
     }
 
     /// What the enclosing test or step learns from this one, whose output ends before `at`.
@@ -104,6 +115,11 @@ impl TestScope {
         };
         let shared =
             clue.is_certain() && matches!(clue.kind, Kind::Crash | Kind::Sanitizer | Kind::Oom | Kind::Disk);
+        // One missing library, or one line of a parameterised test, fails many tests alike.
+        let alike = clue.kind == Kind::Dependency || (clue.rule == "gtest" && self.name.contains('/'));
+        clue.cascade = alike.then(|| {
+            clue.location.as_ref().map_or(clue.identity.clone(), |at| format!("{}:{}", at.file, at.line))
+        });
         if !shared {
             if kind == Kind::Timeout {
                 clue.headline = summary.to_owned();
@@ -111,7 +127,7 @@ impl TestScope {
             if !clue.is_certain() || kind == Kind::Timeout {
                 clue.identity.clear();
             }
-            if clue.kind != Kind::Crash || kind == Kind::Timeout {
+            if !matches!(clue.kind, Kind::Crash | Kind::Gpu) || kind == Kind::Timeout {
                 clue.kind = kind;
             }
             clue.identity = format!("{}\n{}", test_identity(&self.name), clue.identity);
@@ -120,7 +136,7 @@ impl TestScope {
         clue.mention = false;
         clue.context.clear();
         clue.bare = false;
-        clue.cascade = None;
+        clue.aliases.extend(self.alias);
         clue.aliases.append(&mut clue.tests);
         clue.tests.push(self.name);
         clue.reproduce = self.reproduce.or(clue.reproduce);
@@ -134,13 +150,11 @@ impl TestScope {
     /// With no recognised error, the likeliest line and the end of the output are the evidence.
     fn guess(&mut self, at: &Cursor, lane: u32, summary: &str) -> Clue {
         let mut clue = match self.likeliest.take() {
-            Some(clue) if clue.strength >= Strength::Weak(0.3) => clue,
+            Some(clue) if clue.strength >= Strength::Weak(0.2) => clue,
             _ => Clue::new(Kind::Test, self.runner, self.header.clone(), summary).weak(0.0),
         };
         let output = at.before_in(lane).take_while(|line| line.seq > self.start);
-        clue.show(
-            output.filter(|line| line.text.bytes().any(|b| b.is_ascii_alphanumeric())).take(SHOWN_OUTPUT),
-        );
+        clue.show(output.filter(is_output).take(SHOWN_OUTPUT));
         clue
     }
 
@@ -156,12 +170,12 @@ impl TestScope {
 
     /// The runner never gave a result, so whatever ended the process happened in this test.
     fn cut_short(mut self) -> Vec<Clue> {
-        self.found.extend(self.likeliest);
+        self.found.extend(self.likeliest.filter(|_| self.found.iter().all(|clue| clue.depth().0 < 3)));
         let fatal = |clue: &&mut Clue| {
-            matches!(clue.kind, Kind::Crash | Kind::Sanitizer | Kind::Timeout | Kind::Test)
+            matches!(clue.kind, Kind::Crash | Kind::Sanitizer | Kind::Gpu | Kind::Timeout | Kind::Test)
         };
         if let Some(clue) = self.found.iter_mut().filter(|clue| clue.tests.is_empty()).find(fatal) {
-            if !clue.is_certain() || matches!(clue.kind, Kind::Timeout | Kind::Test) {
+            if !clue.is_certain() || matches!(clue.kind, Kind::Gpu | Kind::Timeout | Kind::Test) {
                 clue.identity = format!("{}\n{}", test_identity(&self.name), clue.identity);
             }
             clue.strength = Strength::Certain;
@@ -171,4 +185,12 @@ impl TestScope {
         }
         self.found
     }
+}
+
+/// Whether the test printed the line, and not its runner or its shell.
+fn is_output(line: &Line) -> bool {
+    let bookkeeping = re!(
+        r"^(?:\+ |# (?:executed command|\.---|error: command failed)|Command Output|FileCheck command line|Exit Code)|RUN: at line"
+    );
+    line.text.bytes().any(|byte| byte.is_ascii_alphanumeric()) && !bookkeeping.is_match(line.text)
 }

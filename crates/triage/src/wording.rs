@@ -21,7 +21,7 @@ pub(crate) const WORDS: &[(&str, f32)] = &[
     ("not be", 0.25), ("not allowed", 0.35), ("not supported", 0.3), ("not defined", 0.35),
     ("exceed", 0.35), ("violation", 0.35), ("conflict", 0.3), ("incorrect", 0.3), ("incompatible", 0.3),
     ("wrong", 0.3), ("broken", 0.3), ("corrupt", 0.35), ("forbidden", 0.35), ("unauthorized", 0.4),
-    ("assertion", 0.35), ("differ", 0.25), ("must be", 0.25), ("problem", 0.25), ("malformed", 0.35),
+    ("assertion", 0.35), ("differ", 0.25), ("must be", 0.25), ("problem", 0.25), ("has no", 0.25), ("malformed", 0.35),
     ("✖", 0.6), ("✗", 0.6), ("✘", 0.6), ("❌", 0.6), ("⨯", 0.6), ("err!", 0.3),
     ("warn", -1.0), ("deprecat", -1.0), ("debug", -1.0), ("note:", -1.0), ("notice", -1.0),
     ("ignor", -1.0), ("skip", -1.0), ("should", -1.0), ("as expected", -1.0), ("expected fail", -1.0),

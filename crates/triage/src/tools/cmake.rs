@@ -24,19 +24,21 @@ fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
         return Some(());
     }
     let body = block.clone().take_while(|line| !is_stack(line));
-    let paragraph = body.clone().take_while(Line::has_content).map(|line| line.text.trim());
-    let mut message =
-        std::iter::once(header.text("message")).chain(paragraph.take(6)).collect::<Vec<_>>().join(" ");
-    // "Cannot find source file:" names the file in a paragraph of its own.
-    if message.ends_with(':') {
-        let detail = body.clone().skip_while(Line::has_content).find(Line::has_content);
-        message = format!("{message} {}", detail.map_or("", |line| line.text.trim()));
+    let mut message = header.text("message").to_owned();
+    // A sentence may run on through paragraphs, with a name set apart in one of them.
+    for line in body.clone().take(16) {
+        if line.text.is_empty() && message.ends_with(['.', '!', ')']) {
+            break;
+        }
+        message = format!("{message} {}", line.text.trim()).trim().to_owned();
     }
     let mut clue =
         Clue::new(Kind::Configure, "cmake", at.line, &message).at(header.text("file"), header.text("line"));
     clue.identity = format!("{}\n{}", normalise::file_name(header.text("file")), clue.identity);
     clue.show(body.filter(Line::has_content).take(12));
     clue.show(block.skip_while(|line| !is_stack(line)).take(4));
-    scene.add(at, clue);
+    // ExternalProject's wrapper only passes on a failure, and then prints the log that has it.
+    let is_wrapper = re!(r"^(?:Command failed: |Stopping after outputting logs)").is_match(&message);
+    scene.add(at, if is_wrapper { clue.weak(0.5) } else { clue });
     Some(())
 }

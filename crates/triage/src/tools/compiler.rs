@@ -27,6 +27,8 @@ fn parse(text: &str) -> Option<Diagnostic<'_>> {
             ["error:", "fatal error:", "warning:", "note:", "Error:", "Fatal error:", "Fatal Error:"];
         severities.iter().find_map(|&severity| Some((&text[..colon], severity, rest.strip_prefix(severity)?)))
     })?;
+    // MLIR adds the place within a part of a split file.
+    let head = head.split_once(" offset :").map_or(head, |(place, _)| place);
     let numbered = |head: &'_ str| {
         let (rest, number) = head.rsplit_once(':')?;
         (!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'))
@@ -76,6 +78,12 @@ fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
         if notes < 2 && !note.text.contains("see current operation") {
             clue.show(at.after().skip(end).take(1 + length.min(2)));
         }
+        // An error inside the standard library is the mistake of whoever instantiated it.
+        let file = parse(note.text).map_or("", |it| it.file);
+        if clue.cascade.as_deref().is_some_and(is_system) && !is_system(file) {
+            clue.show_at(1, note.into());
+            clue.cascade = Some(file.to_owned());
+        }
         end += 1 + length;
     }
     scene.claim(at, at.after().take(end).last().unwrap_or(at.line));
@@ -84,6 +92,10 @@ fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
     }
     scene.add(at, clue);
     Some(())
+}
+
+fn is_system(file: &str) -> bool {
+    file.contains("/include/c++/") || file.starts_with("/usr/include/")
 }
 
 /// How many lines of quoted source follow a diagnostic.

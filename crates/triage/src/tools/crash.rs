@@ -193,5 +193,14 @@ fn add_details(clue: &mut Clue, block: &[Line]) {
             .take(4),
     );
     clue.show(matching(re!(r"^\S+: error: ")).take(1));
+    // Everything uses these headers, so one of their assertions is known by its caller.
+    let generic = re!(
+        r"[/\\](?:ADT|Support|bits|c\+\+)[/\\]\S*\.h|Casting\.h|\b(?:dyn_)?cast\w*<|\b(?:isa|SmallVector|ArrayRef|DenseMap)\w*<"
+    );
+    if clue.location.as_ref().is_some_and(|at| generic.is_match(&at.file))
+        && let Some((_, caller)) = own_frames(block).find(|(line, _)| !generic.is_match(line.text))
+    {
+        clue.identity = format!("{}\n{}", clue.identity, caller.function());
+    }
     clue.reproduce = arguments(block).map(str::to_owned);
 }

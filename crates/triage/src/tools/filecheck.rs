@@ -2,7 +2,7 @@
 
 use whobroke_model::Kind;
 
-use super::{Recogniser, crash};
+use super::{Recogniser, crash, sanitizer};
 use crate::clue::Clue;
 use crate::normalise;
 use crate::pattern::re;
@@ -27,7 +27,8 @@ fn mismatch(at: &Cursor, scene: &mut Scene) -> Option<()> {
     let text = at.line.text;
     if re!(r"^FileCheck error: '.*' is empty").is_match(text) {
         // Whatever should have written the input is the cause, if the log shows it.
-        scene.add(at, Clue::new(Kind::Test, "filecheck", at.line, text).weak(0.58));
+        let weight = if scene.in_test(at) { 0.22 } else { 0.58 };
+        scene.add(at, Clue::new(Kind::Test, "filecheck", at.line, text).weak(weight));
         return Some(());
     }
     let found = re!(r"^(?<file>.+?):(?<line>\d+):\d+: error: (?<message>(?:[\w-]+: )?(?:expected string not found in input|excluded string found in input|is (?:not )?on the .*previous match|.* discarded.*|undefined variable: .*))")
@@ -68,7 +69,7 @@ fn dump(at: &Cursor, scene: &mut Scene) -> Option<()> {
     let input = lines
         .clone()
         .filter_map(|line| Some(Line { text: re!(r"^\s*\d+: (.*)").extract(line.text)?, ..line }));
-    if !expects_failure && let Some(clue) = crash::find(input) {
+    if !expects_failure && let Some(clue) = sanitizer::find(input.clone()).or_else(|| crash::find(input)) {
         scene.add(at, clue);
     }
     scene.claim(at, lines.last()?);

@@ -71,7 +71,15 @@ fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
     clue.show(detail.take(10));
     // A death test quotes its child's crash, which was wanted.
     let quoted = at.after().skip(block.count()).take_while(|line| line.text.starts_with("[  DEATH"));
+    clue.show(quoted.clone().take(3));
     scene.claim(at, quoted.last().unwrap_or(at.line));
+    // `--gtest_brief` names a test only after its failures.
+    let named = re!(r"^\[  FAILED  \] ([^ ,]+\.[^ ,]+)");
+    if !scene.in_test(at)
+        && let Some(name) = at.after().take(60).find_map(|line| named.extract(line.text))
+    {
+        scene.open_test(at, at.lane, TestScope::new(RUNNER, name, at.line, Status::Running));
+    }
     scene.add_block(at, clue);
     Some(())
 }

@@ -3,7 +3,7 @@
 use whobroke_model::Kind;
 
 use super::Framer;
-use crate::clue::Clue;
+use crate::clue::{Clue, quote};
 use crate::pattern::re;
 use crate::scene::Scene;
 use crate::test_scope::{FAILED, Status, TIMED_OUT, TestScope};
@@ -16,6 +16,10 @@ const STARS: &str = "********************";
 pub(super) struct Lit {
     /// The executable of a GoogleTest shard, until the shard's output ends.
     shard: Option<String>,
+    /// Where the latest RUN line is.
+    run_line: u64,
+    /// The path by which the latest shard was run.
+    executable: String,
 }
 
 impl Framer for Lit {
@@ -23,7 +27,7 @@ impl Framer for Lit {
     fn words(&self) -> &'static [&'static str] {
         &[
             " :: ", "^********************", "run: at line", "^# error: ", "^error: command failed", "^exit code: ",
-            "--gtest_filter=", " tests (", "^-- testing: ", "^testing time: ", "^failed  ",
+            "--gtest_filter=", " tests (", "^-- testing: ", "^testing time: ", "^failed  ", "^exit: ", "^gtest_output=", "^total discovered",
         ]
     }
 
@@ -35,6 +39,8 @@ impl Framer for Lit {
         if text.starts_with("-- Testing: ") {
             scene.started(text);
             scene.ran_tests = true;
+        } else if text.starts_with("Total Discovered Tests: ") {
+            scene.step.recovered();
         } else if text == STARS || text.starts_with("Testing Time: ") {
             // clang's crash report has the same row of stars.
             if !at.before().next().is_some_and(|line| line.text.ends_with("diagnostic msg:")) {
@@ -98,6 +104,16 @@ impl Lit {
         }
     }
 
+    /// A shard that dies leaves no results, only the test that it had started.
+    fn name_dead_shard(&self, at: &Cursor, scene: &mut Scene) -> Option<()> {
+        let (binary, running) = (self.shard.as_ref()?, scene.test(at.lane, "gtest")?.name.clone());
+        let shard = scene.test(at.lane, RUNNER)?;
+        shard.alias =
+            Some(std::mem::replace(&mut shard.name, format!("{binary}/{}", running.replacen('.', "/", 1))));
+        shard.reproduce = Some(format!("{} --gtest_filter={}", self.executable, quote(&running)));
+        Some(())
+    }
+
     fn read_output(&mut self, at: &Cursor, scene: &mut Scene) -> bool {
         let text = at.line.text;
         if let Some((binary, filter)) = self.shard.as_ref().zip(re!(r" --gtest_filter=(\S+)$").extract(text))
@@ -105,19 +121,30 @@ impl Lit {
             next_in_shard(at, scene, &format!("{binary}/{}", filter.replacen('.', "/", 1)));
             return true;
         }
+        if let Some((_, executable)) = text.rsplit_once(' ').filter(|_| text.starts_with("GTEST_OUTPUT=")) {
+            executable.clone_into(&mut self.executable);
+            return true;
+        }
         if let Some(status) =
-            re!(r"^(?:(?:# )?error: command failed with exit status|Exit Code): (-?\w+)").extract(text)
+            re!(r"^(?:(?:# )?error: command failed with exit status|Exit Code|exit): (-?\w+)$").extract(text)
         {
+            self.name_dead_shard(at, scene);
             if let Some(signal) = fatal_signal(status) {
                 scene.add(at, Clue::new(Kind::Crash, RUNNER, at.line, signal).weak(0.95));
             }
             return true;
         }
         let Some(test) = scene.test(at.lane, RUNNER) else { return false };
-        // The internal shell prints each RUN line's output before the next, and stops at a failure.
+        // A test stops at its first failure, so the output of the RUN line before was expected.
         let internal = text.starts_with("# RUN: at line ");
-        if internal || text.starts_with("$ \":\" \"RUN: at line ") {
-            test.forget();
+        if text.contains("RUN: at line ") {
+            let previous = std::mem::replace(&mut self.run_line, at.line.seq);
+            if previous > test.header.seq
+                && !text.starts_with(": 'RUN")
+                && !at.before().take(3).any(|line| line.text.starts_with("Command Output"))
+            {
+                test.forget_since(previous);
+            }
         }
         let line = if internal { at.after().next() } else { Some(at.line) };
         let external = re!(r"^RUN: at line \d+: (.*)|^(.*) # RUN: at line \d+$|^: 'RUN: at line \d+'; +(.*)");

@@ -72,6 +72,8 @@ fn start_job(at: &Cursor, scene: &mut Scene) -> Option<()> {
     scene.switch_job(None);
     if fallback.is_none() {
         // A job in the console pool has printed its output already.
+        let clue = Clue::new(Kind::Other, "ninja", at.line, &format!("{target} failed")).weak(0.3);
+        scene.add(at, Clue { reproduce: Some(command.text.to_owned()), ..clue });
         scene.symptom(at);
     }
     scene.claim(at, command);

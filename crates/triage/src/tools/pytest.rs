@@ -78,7 +78,7 @@ fn error(at: &Cursor, scene: &mut Scene) -> Option<()> {
         return Some(());
     }
     // Of chained exceptions, the last is the one that failed the test.
-    scene.test(at.lane, RUNNER)?.forget();
+    scene.test(at.lane, RUNNER)?.forget_since(0);
     let more = at.after().take_while(|line| is_error(line) || line.text.trim() == "E");
     let message = at.line.text.trim_start()[1..].trim();
     let mut clue = Clue::new(Kind::Test, RUNNER, at.line, message);

@@ -14,7 +14,21 @@ const RULE: &str = "sanitizer";
 pub(super) const REPORT: Recogniser = Recogniser { words: &["sanitizer: ", ": runtime error: "], read };
 
 fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
-    let text = at.line.text;
+    let (clue, last) = report(at.line, at.after())?;
+    scene.claim(at, last);
+    scene.add(at, clue);
+    Some(())
+}
+
+/// The first report among `lines`.
+pub(super) fn find<'a>(mut lines: impl Iterator<Item = Line<'a>> + Clone) -> Option<Clue> {
+    std::iter::from_fn(|| Some((lines.next()?, lines.clone())))
+        .find_map(|(line, after)| Some(report(line, after)?.0))
+}
+
+/// The report that starts at `first`, and its last line.
+fn report<'a>(first: Line<'a>, after: impl Iterator<Item = Line<'a>> + Clone) -> Option<(Clue, Line<'a>)> {
+    let text = first.text;
     let undefined = re!(r"(?<file>\S+?):(?<line>\d+)(?::\d+)?: runtime error: (?<message>.*)").captures(text);
     let report =
         re!(r"(?:ERROR|WARNING|^SUMMARY): (?<tool>\w+Sanitizer): (?<bug>.*?)(?: on | \(|:| 0x| /|$)")
@@ -22,19 +36,14 @@ fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
     if undefined.is_none() && report.is_none() {
         return None;
     }
-    let block = if text.starts_with("SUMMARY") { Vec::new() } else { block(at, undefined.is_some()) };
+    let block =
+        if text.starts_with("SUMMARY") { Vec::new() } else { block(after.clone(), undefined.is_some()) };
     let own = |line: &Line<'_>| Frame::parse(line.text).is_some_and(|frame| frame.is_own());
     let top = block.iter().find(|line| own(line)).and_then(|line| Frame::parse(line.text));
     let mut clue = if let Some(found) = undefined {
         let message = format!("runtime error: {}", found.text("message"));
-        let clue = Clue::diagnostic(
-            Kind::Sanitizer,
-            RULE,
-            at.line,
-            found.text("file"),
-            found.text("line"),
-            &message,
-        );
+        let clue =
+            Clue::diagnostic(Kind::Sanitizer, RULE, first, found.text("file"), found.text("line"), &message);
         // The operands differ from run to run, and so may their signs.
         Clue { cascade: None, identity: clue.identity.replace("-#", "#"), ..clue }
     } else {
@@ -43,7 +52,7 @@ fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
         let clue = Clue::new(
             Kind::Sanitizer,
             RULE,
-            at.line,
+            first,
             &format!("{}: {}{place}", found.text("tool"), found.text("bug")),
         );
         let (file, line) = top.as_ref().and_then(Frame::location).unwrap_or_default();
@@ -66,21 +75,17 @@ fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
     }
     show(&mut clue, 2);
     show(&mut clue, 2);
-    scene.claim(at, block.last().copied().unwrap_or(at.line));
-    if summary.is_some() {
-        let legend = at.after().skip(block.len()).take(60).find(|line| line.text.ends_with("==ABORTING"));
-        scene.claim(at, legend.unwrap_or(at.line));
-    }
-    scene.add(at, clue);
-    Some(())
+    let legend =
+        after.skip(block.len()).take(60).find(|line| summary.is_some() && line.text.ends_with("==ABORTING"));
+    Some((clue, legend.or(block.last().copied()).unwrap_or(first)))
 }
 
 /// UBSan may print a single line, so its block ends with the first that is not part of a stack.
-fn block<'a>(at: &Cursor<'a>, undefined: bool) -> Vec<Line<'a>> {
+fn block<'a>(after: impl Iterator<Item = Line<'a>> + Clone, undefined: bool) -> Vec<Line<'a>> {
     let in_stack = |line: &Line| line.text.is_empty() || line.indent() > 0 || line.text.contains(": note: ");
     let is_next =
         |line: &Line| re!(r"(?:ERROR|WARNING): \w+Sanitizer|: runtime error: |^\*{20}").is_match(line.text);
-    let lines = at.after().take_while(|line| !is_next(line));
+    let lines = after.take_while(|line| !is_next(line));
     let stack =
         lines.clone().take_while(|line| in_stack(line) || (!undefined && !line.text.starts_with("SUMMARY")));
     let length = stack.count();

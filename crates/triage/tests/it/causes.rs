@@ -105,6 +105,8 @@ fn what_only_sounds_like_an_error_is_no_finding() {
         "a.c:1:2: warning: unused\n    1 | puts(\"fatal error: cannot open\");\n      | ^",
         "12 tests, 0 failures, 0 errors\n100% tests passed, 0 tests failed out of 12",
         "##[group]Run ./probe\nerror: no GPU\n##[group]Run make\nok\nPost job cleanup.",
+        "1/1 Test #1: t ...***Failed 0.0 sec\nerror: no\n    Start 1: t\n    Test #1: t ...   Passed 0.0 sec",
+        "error: no targets are registered\n-- Testing: 1 tests, 1 workers --\nTotal Discovered Tests: 1\n  Passed: 1",
         "ERROR: mirror is down, trying the next\nFinished: SUCCESS",
     ] {
         assert_eq!(findings(log), [], "{log}");
@@ -183,4 +185,49 @@ fn names_are_demangled_and_secrets_masked() {
         assert!(!format!("{found:?}").contains("a1a1"), "{found:?}");
     }
     assert!(only("a.c:1:1: error: unexpected token: identifier").headline.ends_with("token: identifier"));
+}
+
+#[test]
+fn the_errors_of_earlier_run_lines_were_expected() {
+    let found = only(lit(
+        "a.ll",
+        &format!(
+            "{ASSERTION}\nRUN: at line 2: opt -x | FileCheck\nopt: Unknown command line argument '-x'\nFileCheck error: '<stdin>' is empty."
+        ),
+    ));
+    assert_eq!((found.kind, &found.headline[..]), (Kind::Test, "opt: Unknown command line argument '-x'"));
+}
+
+#[test]
+fn a_googletest_that_never_finishes_is_named() {
+    let shard = lit(
+        "./T/1/2",
+        "GTEST_OUTPUT=json:x /b/T\n[ RUN      ] A.B\nexit: -11\nshard JSON output does not exist",
+    ) + "Failed Tests (1):\n  Suite :: ./T/1/2";
+    for (log, kind, test) in [
+        (&shard[..], Kind::Crash, "Suite :: ./T/A/B"),
+        ("[ RUN      ] A.B\n##[error]Process completed with exit code 139.", Kind::Crash, "A.B"),
+        ("[ RUN      ] A.B\nMemory access fault by GPU node-2\nAborted (core dumped)", Kind::Gpu, "A.B"),
+        ("a.cpp:8: Failure\nFailed\n[  FAILED  ] A.B (0 ms)", Kind::Test, "A.B"),
+    ] {
+        let found = only(log);
+        assert_eq!((found.kind, found.test.as_deref()), (kind, Some(test)));
+    }
+}
+
+#[test]
+fn a_wrapper_or_a_preface_gives_way_to_the_error_behind_it() {
+    for (log, headline) in [
+        ("CMake Error at s.cmake:37 (message):\n  Command failed: 1\n\na.c:1:1: error: no x", "a.c:1: no x"),
+        (
+            "a.c(3): error C2220: the following warning is treated as an error\na.c(3): warning C4715: no value",
+            "a.c:3: C4715: no value",
+        ),
+        (
+            "within split at /s/a.mlir:10 offset :5:8: error: unexpected error: no",
+            "a.mlir:10: unexpected error: no",
+        ),
+    ] {
+        assert_eq!(only(log).headline, headline);
+    }
 }

@@ -26,6 +26,8 @@ fn prefixes_colours_and_line_endings_change_nothing() {
         ("#12 3.456 ", "\n"),
         ("builder-1  | ", "\n"),
         ("17: ", "\n"),
+        ("[rocBLAS configure] ", "\n"),
+        ("12.3\t", "\n"),
         ("[   12s] ", "\n"),
         ("2026-01-02T03:04:05.1Z #3 0.100 ", "\r\n"),
         ("\x1b[1;31m", "\x1b[0m\x1b[K\r\r\n"),

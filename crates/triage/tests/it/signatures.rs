@@ -40,6 +40,7 @@ fn one_failure_keeps_its_signature_across_workers_and_edits() {
 
 #[test]
 fn different_failures_have_different_signatures() {
+    let cast = "opt: /s/Support/Casting.h:578: f(): Assertion `isa<To>(Val)' failed.";
     for (one, other) in [
         ("a.c:1:1: error: no member 'v1'".to_owned(), "a.c:1:1: error: no member 'v2'".to_owned()),
         ("a.c:1:1: error: expected ';'".into(), "b.c:1:1: error: expected ';'".into()),
@@ -48,6 +49,7 @@ fn different_failures_have_different_signatures() {
         (lit("a.ll", &check(4, "ret")), lit("b.ll", &check(4, "ret"))),
         (lit("a.ll", &check(4, "ret 1")), lit("a.ll", &check(4, "ret 2"))),
         (lit("a.ll", "Segmentation fault"), lit("b.ll", "Segmentation fault")),
+        (format!("{cast}\n{}", dump("0x1", "select")), format!("{cast}\n{}", dump("0x1", "spill"))),
         ("FAIL: test 1".into(), "FAIL: test 2".into()),
     ] {
         assert_ne!(only(&one).signature, only(&other).signature, "{one}");

@@ -8,10 +8,18 @@ use whobroke_model::{Commit, CommitId, Finding, Judgement, Kind, Verdict};
 use crate::investigation::Settings;
 use crate::odds::{Prior, Tally};
 use crate::range::Range;
-use crate::search::{Conclusion, Open, Record, Records, search};
+use crate::search::{Conclusion, Open, Record, Records, search, since_last_fix};
 use crate::trial::{Observer, Seen, Trial, is_build_error};
 
 const MOST_SUSPECTS: usize = 20;
+/// The gain of a build that a verdict cannot do without.
+const REQUIRED: f64 = 2.0;
+/// Setting results aside, as stale or as a breakage that was fixed, would also hide a flake. So the
+/// head must first fail this often in a row.
+const BEYOND_DOUBT: u32 = 9;
+const CHECKED_FIXES: usize = 3;
+/// After this many builds, a search for a steady failure uses only clean ones.
+const PATIENCE: usize = 24;
 
 #[derive(Clone, Debug)]
 pub struct Case {
@@ -53,57 +61,104 @@ pub(crate) struct Judge<'a> {
     seen: Vec<(&'a Trial, Seen)>,
     /// The worker on which the failure showed.
     worker: &'a str,
+    pub needs_whole_step: bool,
+}
+
+fn is_narrow(case: &Case, trial: &Trial) -> bool {
+    trial.step(&case.step).is_some_and(|step| step.only.is_some())
+}
+
+/// A test that passes alone may still fail steadily after the others. Reruns of it alone then prove
+/// nothing, until one of them fails or the whole step passes.
+fn needs_whole_step(case: &Case, seen: &[(&Trial, Seen)]) -> bool {
+    let any = |narrow: bool, result: Seen| {
+        let at_head = |trial: &Trial| result == Seen::Fails || trial.commit == case.head;
+        seen.iter().any(|&(trial, seen)| seen == result && at_head(trial) && is_narrow(case, trial) == narrow)
+    };
+    any(true, Seen::Passes) && !any(true, Seen::Fails) && !any(false, Seen::Passes)
 }
 
 impl<'a> Judge<'a> {
     pub fn new(case: &'a Case, range: &'a Range, settings: &'a Settings, trials: &'a [Trial]) -> Self {
         let observer = Observer::new(&case.step, &case.finding, trials);
-        let seen: Vec<_> = trials.iter().map(|trial| (trial, observer.read(trial))).collect();
+        let mut seen: Vec<_> = trials.iter().map(|trial| (trial, observer.read(trial))).collect();
+        let needs_whole_step = needs_whole_step(case, &seen);
+        seen.retain(|(trial, _)| !(needs_whole_step && is_narrow(case, trial)));
         let worker =
             seen.iter().find(|(_, seen)| *seen == Seen::Fails).map_or("", |(trial, _)| &trial.worker);
-        Self { case, range, settings, seen, worker }
+        Self { case, range, settings, seen, worker, needs_whole_step }
     }
 
-    /// Bisects with incremental builds, and then has a clean build confirm the result.
+    /// Bisects with incremental builds, and has clean builds confirm both sides of the result.
     pub fn standing(&self) -> Standing<'a> {
+        let head = &self.case.head;
+        let all = self.records(|_| true);
         if self.range.bases.is_empty() {
             let missing = "a commit to compare with: pass --since REV, or run once when the build is good";
-            let evidence = format!(
-                "{}; no earlier build is known",
-                self.counted(&self.records(|_| true), &self.case.head)
+            return settled(
+                undecided(missing, &[]),
+                format!("{}; no earlier build is known", self.counted(&all, head)),
             );
-            return settled(undecided(missing, &[]), evidence);
         }
-        let usual = self.bisect(|trial| !trial.clean || self.read(trial) == Seen::Fails, self.worker, false);
-        let steady_at = match &usual.verdict.judgement {
-            Judgement::Introduced { culprit, rate: None, .. } => {
-                self.range.commit(&culprit.id).map(|commit| &commit.id)
-            }
-            Judgement::AlreadyBroken { .. } => Some(&self.case.head),
-            _ => None,
+        let (reused, clean) = (self.records(|trial| !trial.clean), self.records(|trial| trial.clean));
+        let tally =
+            |records: &Records, commit: &CommitId| records.get(commit).copied().unwrap_or_default().tally;
+        // The cheapest build there is, and the one that most often shows a flake for what it is.
+        let rerun = reused.get(head).copied().unwrap_or_default();
+        if rerun.tally.runs() < 2 && !rerun.untestable() && !is_build_error(&self.case.finding) {
+            return self.ask(head, self.worker, false, rerun, "a second build");
+        }
+        let steady = rerun.tally.passed == 0;
+        let contradicts = |(commit, record): (&&CommitId, &Record)| {
+            let (clean, reused) = (record.tally, tally(&reused, commit));
+            (clean.failed == 0 && clean.passed > 0 && reused.failed > 0)
+                || (clean.passed == 0 && clean.failed > 0 && reused.passed > 0)
         };
-        let Some(commit) = steady_at else { return usual };
-        let other = self
-            .settings
-            .workers
-            .iter()
-            .find(|worker| *worker != self.worker)
-            .map_or(self.worker, String::as_str);
-        let check = self.record(commit, |trial| trial.clean && trial.worker == other);
-        match check.tally {
-            Tally { passed: 1.., .. } => self.doubt_the_machine(other),
-            Tally { failed: 1.., .. } => usual,
-            _ => self.ask(commit, other, true, check, "a clean build that confirms it"),
+        if steady && clean.iter().any(contradicts) {
+            return match rerun.tally.failed {
+                ..BEYOND_DOUBT => {
+                    self.ask(head, self.worker, false, rerun, "more builds, to tell stale state from a flake")
+                }
+                _ => self.doubt_the_machine(),
+            };
+        }
+        // Stale state can also keep a search from ever settling.
+        let dragging = steady && self.seen.len() > PATIENCE;
+        let (mut usual, sides) = self.bisect(&all, dragging);
+        let unconfirmed = sides.iter().find(|side| tally(&clean, side).runs() == 0);
+        match unconfirmed {
+            Some(side) if usual.wishes.is_empty() => self.ask(
+                side,
+                self.other_worker(),
+                true,
+                clean.get(side).copied().unwrap_or_default(),
+                "a clean build that confirms it",
+            ),
+            _ => {
+                // A build that is wanted anyway may as well be the clean one.
+                let wanted =
+                    |wish: &&mut Wish| sides.contains(&wish.commit) && tally(&clean, wish.commit).runs() == 0;
+                for wish in usual.wishes.iter_mut().filter(wanted) {
+                    (wish.clean, wish.worker) = (true, self.other_worker());
+                }
+                usual
+            }
         }
     }
 
-    /// A clean build passed where incremental ones keep failing.
-    fn doubt_the_machine(&self, other: &'a str) -> Standing<'a> {
-        let head = &self.case.head;
+    /// A second opinion is best had from another machine.
+    fn other_worker(&self) -> &'a str {
+        self.settings.workers.iter().find(|worker| *worker != self.worker).map_or(self.worker, String::as_str)
+    }
+
+    /// A clean build and an incremental one disagree about a failure that is otherwise steady.
+    fn doubt_the_machine(&self) -> Standing<'a> {
+        let (head, other) = (&self.case.head, self.other_worker());
         let elsewhere = self.record(head, |trial| trial.clean && trial.worker == other);
         if elsewhere.tally.failed > 0 {
             // The failure is real, but the incremental builds cannot be trusted to place it.
-            return self.bisect(|trial| trial.clean && trial.worker == other, other, true);
+            // The head has a directory of its own, in which no other commit was built since.
+            return self.bisect(&self.records(|trial| trial.clean || trial.commit == *head), true).0;
         }
         if elsewhere.tally.passed < 2 {
             return self.ask(head, other, true, elsewhere, "a second clean build");
@@ -120,8 +175,6 @@ impl<'a> Judge<'a> {
         let counts = format!("failed {} of {} times at {}", usual.failed, usual.runs(), head.short());
         let evidence = if again.tally.runs() == 0 {
             return self.ask(head, self.worker, false, again, "one more incremental build");
-        } else if again.tally.passed > 0 {
-            return self.flaky(self.record(head, |_| true).tally);
         } else if afresh.tally.runs() == 0 {
             return self.ask(head, self.worker, true, afresh, "a clean build on the first worker");
         } else if afresh.tally.failed > 0 {
@@ -138,37 +191,93 @@ impl<'a> Judge<'a> {
         settled(Judgement::Infrastructure { worker: self.worker.to_owned() }, evidence)
     }
 
-    fn bisect(&self, counts: impl Fn(&Trial) -> bool, worker: &'a str, clean: bool) -> Standing<'a> {
-        let records = self.records(counts);
-        let (conclusion, merge) = self.descend(self.on_the_branch(&records), &records);
+    /// Also returns the commits on which the verdict rests, or is about to.
+    fn bisect(&self, records: &Records, clean: bool) -> (Standing<'a>, Vec<&'a CommitId>) {
+        let worker = if clean { self.other_worker() } else { self.worker };
+        let (conclusion, merge) = self.descend(self.on_the_branch(records), records);
         match conclusion {
             Conclusion::Culprit { commit, parent, confidence, rate } => {
+                let culprit =
+                    self.range.commit(commit).expect("only the base of a line is outside the range");
+                if let Some(later) = self.possible_fix(merge.unwrap_or(culprit), culprit, records) {
+                    return (
+                        self.ask(
+                            later,
+                            worker,
+                            clean,
+                            Record::default(),
+                            "a build of a later commit that may have fixed it",
+                        ),
+                        Vec::new(),
+                    );
+                }
                 let passes = records[parent].tally;
                 let evidence = format!(
                     "{}, passed {} of {} at its parent",
-                    self.counted(&records, commit),
+                    self.counted(records, commit),
                     passes.passed,
                     passes.runs()
                 );
-                let culprit =
-                    self.range.commit(commit).cloned().expect("only the base of a line is outside the range");
                 let merge = merge.filter(|merge| merge.id != culprit.id).cloned();
-                settled(
-                    Judgement::Introduced { culprit, last_good: parent.clone(), confidence, rate, merge },
-                    evidence,
+                let judgement = if self.ends_alike(commit) {
+                    Judgement::Introduced {
+                        culprit: culprit.clone(),
+                        last_good: parent.clone(),
+                        confidence,
+                        rate,
+                        merge,
+                    }
+                } else {
+                    undecided(
+                        "an error message: the step also fails at an earlier commit, but at another point",
+                        &[],
+                    )
+                };
+                (
+                    settled(judgement, evidence),
+                    if rate.is_some() { vec![parent] } else { vec![commit, parent] },
                 )
             }
             Conclusion::AtBase(base) => {
-                let evidence = format!("{}, before the commits under test", self.counted(&records, base));
-                settled(Judgement::AlreadyBroken { since: base.clone() }, evidence)
+                let evidence = format!("{}, before the commits under test", self.counted(records, base));
+                (settled(Judgement::AlreadyBroken { since: base.clone() }, evidence), vec![base])
             }
-            Conclusion::Flaky(runs) => self.flaky(runs),
+            Conclusion::Flaky(runs) => (self.flaky(runs), Vec::new()),
             Conclusion::Open(open) => {
                 let wishes =
                     open.wishes.iter().map(|&(commit, gain)| Wish { commit, worker, clean, gain }).collect();
-                Standing { wishes, ..self.unfinished(&open, &records) }
+                let standing = Standing { wishes, ..self.unfinished(&open, records) };
+                let sides = if standing.wishes.is_empty() { Vec::new() } else { open.favourite };
+                (standing, sides)
             }
         }
+    }
+
+    /// A failure that was fixed and has come back is not the fault of whoever caused it first. Of
+    /// the later commits, reverts and then those that touch the same files are likeliest to show that.
+    fn possible_fix(&self, landed: &Commit, culprit: &Commit, records: &Records) -> Option<&'a CommitId> {
+        let line = self.range.line(&self.case.head, |id| *id == landed.id);
+        let later = line.into_iter().skip(1).filter_map(|id| self.range.commit(id));
+        let mut fixes: Vec<&Commit> =
+            later.filter(|commit| commit.paths.iter().any(|path| culprit.paths.contains(path))).collect();
+        fixes.sort_by_key(|commit| {
+            !["revert", "fix"].iter().any(|word| commit.subject.to_lowercase().contains(word))
+        });
+        fixes.into_iter().take(CHECKED_FIXES).map(|commit| &commit.id).find(|id| !records.contains_key(id))
+    }
+
+    /// A silent exit or a hang has no message to be known by, so it must at least stop at the same
+    /// point as the head's does.
+    fn ends_alike(&self, commit: &CommitId) -> bool {
+        let endings = |commit: &CommitId| -> Vec<&Option<String>> {
+            let trials = self.seen.iter().map(|(trial, _)| *trial).filter(|trial| trial.commit == *commit);
+            let same = trials
+                .flat_map(Trial::findings)
+                .filter(|(_, found)| found.signature == self.case.finding.signature);
+            same.map(|(_, found)| &found.last_words).collect()
+        };
+        let (there, here) = (endings(commit), endings(&self.case.head));
+        self.case.finding.last_words.is_none() || there.iter().any(|ending| here.contains(ending))
     }
 
     /// Searches the head's first parents, back to the nearest base at which the failure can be tested.
@@ -204,7 +313,17 @@ impl<'a> Judge<'a> {
         for (merge, parent) in
             merge.iter().flat_map(|merge| merge.parents.iter().skip(1).map(move |parent| (*merge, parent)))
         {
-            match self.search(&self.range.side(merge, parent), records) {
+            let side = self.range.side(merge, parent);
+            // The side's tip comes first: what broke and was mended on the side does not matter.
+            let tip = records.get(parent).copied().unwrap_or_default();
+            if tip.tally.runs() == 0 {
+                let wishes = if tip.untestable() { Vec::new() } else { vec![(parent, 1.0)] };
+                return (
+                    Conclusion::Open(Open { wishes, suspects: side[1..].to_vec(), ..Open::default() }),
+                    None,
+                );
+            }
+            match self.search(&side, records) {
                 // The side is good, or was bad before it forked: then merging it is what went wrong.
                 Conclusion::Culprit { commit, .. } if *commit == merge.id => {}
                 Conclusion::AtBase(_) => {}
@@ -215,6 +334,11 @@ impl<'a> Judge<'a> {
     }
 
     fn search(&self, line: &[&'a CommitId], records: &Records) -> Conclusion<'a> {
+        let (whole, line) = (line, since_last_fix(line, records));
+        let head = records.get(&self.case.head).copied().unwrap_or_default();
+        if line.len() < whole.len() && head.tally.failed < BEYOND_DOUBT && !head.untestable() {
+            return Conclusion::Open(Open { wishes: vec![(&self.case.head, REQUIRED)], ..Open::default() });
+        }
         let finding = &self.case.finding;
         let flakiness = match finding.kind {
             Kind::Timeout | Kind::Oom | Kind::Dependency | Kind::Vcs => 0.5,
@@ -269,8 +393,12 @@ impl<'a> Judge<'a> {
         let untestable = records.values().filter(|record| record.untestable()).count();
         let stuck = untestable > 0 && open.wishes.iter().all(|wish| wish.1 < 0.01);
         let missing = match (stuck, open.reaches_base) {
-            (true, true) => "a good commit: another failure hides this one at the base; try an older --since",
-            (true, false) => "a result for the commits in between, at which another failure hides this one",
+            (true, true) => {
+                "a good commit: the base could not be checked out, or failed in another way first; try another --since"
+            }
+            (true, false) => {
+                "a result for the commits in between, which could not be checked out or failed in another way first"
+            }
             (false, _) => "more builds than the budget allows",
         };
         let counts = self.counted(records, &self.case.head);
@@ -302,16 +430,9 @@ impl<'a> Judge<'a> {
         tried: Record,
         missing: &str,
     ) -> Standing<'a> {
-        let wishes = (!tried.untestable()).then_some(Wish { commit, worker, clean, gain: 0.0 });
+        let wishes = (!tried.untestable()).then_some(Wish { commit, worker, clean, gain: REQUIRED });
         let evidence = self.counted(&self.records(|_| true), commit);
         Standing { wishes: wishes.into_iter().collect(), ..settled(undecided(missing, &[]), evidence) }
-    }
-
-    fn read(&self, trial: &Trial) -> Seen {
-        self.seen
-            .iter()
-            .find(|(other, _)| std::ptr::eq(*other, trial))
-            .map_or(Seen::Unclear, |(_, seen)| *seen)
     }
 
     fn records(&self, counts: impl Fn(&Trial) -> bool) -> Records<'a> {

@@ -71,18 +71,14 @@ impl Investigation {
     /// The build that tells most about all the open cases together, unless none is needed or the
     /// budget is spent.
     pub fn next(&self) -> Option<Experiment> {
-        let left = (self.settings.budget + 1).checked_sub(self.trials.len()).filter(|&left| left > 0)?;
+        if self.trials.len() > self.settings.budget {
+            return None;
+        }
         let standings: Vec<(&Case, Standing)> =
             self.standings().filter(|(_, standing)| !standing.wishes.is_empty()).collect();
         let mut gains: BTreeMap<(&CommitId, &str, bool), f64> = BTreeMap::new();
         for wish in standings.iter().flat_map(|(_, standing)| &standing.wishes) {
-            // A confirmation has no gain of its own. It comes first only so that the budget covers it.
-            let gain = if wish.gain == 0.0 {
-                if left <= 2 * standings.len() + 4 { 10.0 } else { 0.05 }
-            } else {
-                wish.gain
-            };
-            *gains.entry((wish.commit, wish.worker, wish.clean)).or_default() += gain;
+            *gains.entry((wish.commit, wish.worker, wish.clean)).or_default() += wish.gain;
         }
         let ((commit, worker, clean), _) = gains.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
         let mut tests: BTreeMap<String, Vec<String>> = BTreeMap::new();
@@ -99,19 +95,32 @@ impl Investigation {
             let observer = Observer::new(&case.step, &case.finding, &self.trials);
             self.trials.iter().any(|trial| trial.commit == *commit && observer.read(trial) == Seen::Unclear)
         };
-        let narrow = !clean && !standings.iter().any(said_nothing);
+        let needs_whole_step = |(case, _): &(&Case, Standing)| self.judge(case).needs_whole_step;
+        let narrow = !clean && !standings.iter().any(|open| said_nothing(open) || needs_whole_step(open));
         tests.retain(|step, _| narrow && !whole(step));
         Some(Experiment { commit: commit.clone(), worker: worker.to_owned(), clean, tests })
     }
 
-    /// In the order in which the cases were opened.
+    /// In the order in which the cases were opened. An error that green builds print too is not a
+    /// failure, and gets no verdict unless there is nothing else to say about its step.
     pub fn verdicts(&self) -> Vec<(&Case, Verdict)> {
         self.standings().map(|(case, standing)| (case, standing.verdict)).collect()
     }
 
     fn standings(&self) -> impl Iterator<Item = (&Case, Standing<'_>)> {
-        self.cases
-            .iter()
-            .map(|case| (case, Judge::new(case, &self.range, &self.settings, &self.trials).standing()))
+        let tolerated = |case: &Case| {
+            self.trials
+                .iter()
+                .filter_map(|trial| trial.step(&case.step))
+                .any(|step| step.tolerates(&case.finding.signature))
+        };
+        let matters = move |case: &&Case| {
+            !tolerated(case) || self.cases.iter().filter(|other| other.step == case.step).all(tolerated)
+        };
+        self.cases.iter().filter(matters).map(|case| (case, self.judge(case).standing()))
+    }
+
+    fn judge<'a>(&'a self, case: &'a Case) -> Judge<'a> {
+        Judge::new(case, &self.range, &self.settings, &self.trials)
     }
 }

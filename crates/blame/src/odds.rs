@@ -120,7 +120,7 @@ impl Odds {
         let broken = natural.iter().map(|&(rate, weight)| (rate, always, weight + BREAKAGE.ln()));
         let made_flaky = FLAKE_RATES[2..]
             .iter()
-            .map(|&(rate, _)| (never, Rate::new(rate), steady + (BREAKAGE * prior.flakiness / 20.0).ln()));
+            .map(|&(rate, _)| (never, Rate::new(rate), steady + (BREAKAGE * prior.flakiness / 10.0).ln()));
         let changes: Vec<(Rate, Rate, f64)> = broken.chain(made_flaky).collect();
         let all_suspicion: f64 = prior.suspicion[1..].iter().sum();
 

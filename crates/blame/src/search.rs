@@ -10,6 +10,7 @@ use crate::trial::Seen;
 
 /// `flaky` and `already_broken` accuse nobody, so they need less certainty than a blame.
 const SURE_ENOUGH: f64 = 0.99;
+const FAVOURITE: f64 = 0.9;
 /// A commit whose builds say nothing this often is given up.
 const TRIES: u32 = 3;
 /// Less than this is not worth a build.
@@ -58,15 +59,31 @@ pub(crate) enum Conclusion<'a> {
     Open(Open<'a>),
 }
 
+#[derive(Default)]
 pub(crate) struct Open<'a> {
     /// How much a build of each commit would tell. Empty if none would.
     pub wishes: Vec<(&'a CommitId, f64)>,
     pub suspects: Vec<&'a CommitId>,
+    /// The commits on which the verdict will rest, once one answer is well ahead.
+    pub favourite: Vec<&'a CommitId>,
     /// Whether it may be older than the line.
     pub reaches_base: bool,
     /// The runs since it first failed, if one commit has both passed and failed and no steady
     /// breakage is likely.
     pub flaky: Option<Tally>,
+}
+
+/// If a steady failure went away and came back, only its return is in question.
+pub(crate) fn since_last_fix<'l, 'a>(line: &'l [&'a CommitId], records: &Records) -> &'l [&'a CommitId] {
+    let tally = |id: &&CommitId| records.get(id).copied().unwrap_or_default().tally;
+    let broken = line.iter().position(|id| matches!(tally(id), Tally { failed: 2.., passed: 0 }));
+    let good = line.iter().rposition(|id| matches!(tally(id), Tally { failed: 0, passed: 1.. }));
+    match broken.zip(good) {
+        Some((broken, good)) if broken < good && line.last().is_some_and(|head| tally(head).passed == 0) => {
+            &line[good..]
+        }
+        _ => line,
+    }
 }
 
 pub(crate) fn search<'a>(
@@ -79,7 +96,8 @@ pub(crate) fn search<'a>(
     let tallies: Vec<Tally> = known.iter().map(|record| record.tally).collect();
     let odds = Odds::new(prior, &tallies);
     let head = line.len() - 1;
-    let wavers = tallies.iter().any(|tally| tally.failed > 0 && tally.passed > 0);
+    // Elsewhere, a pass and a failure of one commit may come from what was built in between.
+    let wavers = tallies[head].failed > 0 && tallies[head].passed > 0;
     let all_runs = tallies.iter().fold(Tally::default(), |sum, &tally| sum.plus(tally));
     let likeliest = (0..line.len())
         .max_by(|&a, &b| odds.culprits[a].probability.total_cmp(&odds.culprits[b].probability));
@@ -99,7 +117,8 @@ pub(crate) fn search<'a>(
     } else if likeliest > 0 && answer.probability >= confidence {
         if tallies[likeliest].failed > 0 && tallies[likeliest - 1].passed > 0 {
             let since = tallies[likeliest..].iter().fold(Tally::default(), |sum, &tally| sum.plus(tally));
-            let rate = (answer.after < 0.95).then(|| f64::from(since.failed) / f64::from(since.runs()));
+            let rate =
+                (answer.after < 0.95 && wavers).then(|| f64::from(since.failed) / f64::from(since.runs()));
             return Conclusion::Culprit {
                 commit: line[likeliest],
                 parent: line[likeliest - 1],
@@ -123,6 +142,11 @@ pub(crate) fn search<'a>(
     Conclusion::Open(Open {
         wishes: wishes.filter(|(gain, _)| *gain > LEAST_GAIN).map(|(gain, id)| (*id, gain)).collect(),
         suspects: suspects.map(|index| line[index]).collect(),
+        favourite: if answer.probability > FAVOURITE && !wavers {
+            line[likeliest.saturating_sub(1)..=likeliest].to_vec()
+        } else {
+            Vec::new()
+        },
         reaches_base: odds.culprits[0].probability >= SUSPECT,
         flaky: (wavers && steady < 1.0 - SURE_ENOUGH).then_some(all_runs),
     })

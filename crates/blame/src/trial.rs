@@ -23,7 +23,7 @@ pub struct Trial {
 pub struct StepTrial {
     pub name: String,
     pub result: Outcome,
-    /// Its findings count only if it failed.
+    /// If it passed, its findings are errors that the build tolerates.
     pub explanation: Explanation,
     /// The sub-steps of an annotated step that passed.
     pub passed_parts: Vec<String>,
@@ -43,6 +43,17 @@ impl Trial {
 }
 
 impl StepTrial {
+    /// Whether the step passed although its log shows this finding.
+    pub(crate) fn tolerates(&self, signature: &Signature) -> bool {
+        self.result.passed()
+            && self
+                .explanation
+                .findings
+                .iter()
+                .flat_map(Finding::and_related)
+                .any(|found| found.signature == *signature)
+    }
+
     fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.explanation.findings.iter().filter(|_| self.result.failed()).flat_map(Finding::and_related)
     }
@@ -64,29 +75,19 @@ pub(crate) struct Observer<'a> {
     finding: &'a Finding,
     /// Failures that have been seen beside this one, and so do not hide it.
     companions: HashSet<&'a Signature>,
-    /// Whether the step's test runner has been seen to go on after a failed test.
-    keeps_going: bool,
     /// Whether it is a build error that stops the step before any test runs.
     precedes_tests: bool,
 }
 
 impl<'a> Observer<'a> {
     pub fn new(step: &'a str, finding: &'a Finding, trials: &'a [Trial]) -> Self {
-        let mut observer = Self {
-            step,
-            finding,
-            companions: HashSet::new(),
-            keeps_going: false,
-            precedes_tests: is_build_error(finding),
-        };
+        let mut observer =
+            Self { step, finding, companions: HashSet::new(), precedes_tests: is_build_error(finding) };
         for step in trials.iter().filter_map(|trial| trial.step(step)) {
             if step.findings().any(|other| observer.is_same(other)) {
                 observer.precedes_tests &= !step.explanation.ran_tests;
                 observer.companions.extend(step.findings().map(|other| &other.signature));
             }
-            let mut tests =
-                step.findings().filter(|other| other.step == finding.step).flat_map(Finding::test_names);
-            observer.keeps_going |= tests.next().is_some_and(|first| tests.any(|other| other != first));
         }
         observer
     }
@@ -138,10 +139,9 @@ impl<'a> Observer<'a> {
         match (&own.test, &other.test) {
             // A crash hides what the test would have found; a mismatch shows that it did not crash.
             (Some(_), Some(test)) if own.test_names().contains(test) => other.kind != Kind::Test,
-            (Some(one), Some(two)) => match (suite(one), suite(two)) {
-                (None, None) => !self.keeps_going || own.step != other.step,
-                (one, two) => one != two || own.step != other.step,
-            },
+            (Some(one), Some(two)) => {
+                suite(one).is_none() || suite(one) != suite(two) || own.step != other.step
+            }
             (None, Some(_)) => !self.precedes_tests,
             (_, None) => true,
         }

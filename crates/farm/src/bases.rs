@@ -3,6 +3,7 @@
 use whobroke_blame::Range;
 use whobroke_model::CommitId;
 use whobroke_store::{BuildId, Line};
+use whobroke_triage::safe;
 
 use crate::error::Result;
 use crate::run::Engine;
@@ -22,10 +23,14 @@ impl Engine<'_> {
             Some(since) => (vec![since.clone()], None),
             None => self.bases_in_history(line).await?,
         };
-        let commits = match bases.last() {
+        let mut commits = match bases.last() {
             Some(oldest) => self.mirror.repository.range(oldest, &self.head.id, MAX_RANGE).await?,
             None => Vec::new(),
         };
+        // A culprit's words end up in reports, as a log's do.
+        for commit in &mut commits {
+            (commit.subject, commit.author) = (safe(&commit.subject), safe(&commit.author));
+        }
         Ok(Bases { range: Range::new(bases, commits), judged })
     }
 

@@ -68,7 +68,8 @@ impl Engine<'_> {
         let trial = Trial {
             commit: order.commit.id.clone(),
             worker: order.worker.to_owned(),
-            clean: order.clean,
+            // The head's first build is what its reruns build on, however it started.
+            clean: order.clean && order.serves.is_some(),
             steps: Vec::new(),
         };
         let mut built = Built { id, number, steps: Vec::new(), trial };
@@ -93,8 +94,8 @@ impl Engine<'_> {
 
     /// The directory in which the worker builds. It does not depend on the host's name, which
     /// changes with every container.
-    pub fn checkout(&self, builder: &Builder, worker: &str, clean: bool) -> std::path::PathBuf {
-        self.state.checkout(builder.name(), self.local_worker(worker).map_or("_", |_| worker), clean)
+    pub fn checkout(&self, builder: &Builder, worker: &str, is_head: bool) -> std::path::PathBuf {
+        self.state.checkout(builder.name(), self.local_worker(worker).map_or("_", |_| worker), is_head)
     }
 
     fn local_worker(&self, name: &str) -> Option<&Worker> {
@@ -102,7 +103,8 @@ impl Engine<'_> {
     }
 
     async fn run_steps(&self, order: &Order<'_>, built: &mut Built) -> Result<()> {
-        let checkout = self.checkout(order.builder, order.worker, order.clean);
+        let is_head = order.commit.id == self.head.id && !(order.clean && order.serves.is_some());
+        let checkout = self.checkout(order.builder, order.worker, is_head);
         if order.clean {
             wipe(&checkout)?;
         }
@@ -133,7 +135,8 @@ impl Engine<'_> {
                 background.push(finished.processes);
                 (finished.step, finished.explanation)
             };
-            self.state.store.finish_step(id, &step, &explanation.findings).await?;
+            let failures = if step.result.failed() { &explanation.findings[..] } else { &[] };
+            self.state.store.finish_step(id, &step, failures).await?;
             (self.tell)(Event::StepFinished(&step));
             halted |= step.result.failed() && config.halt_on_failure;
             built.steps.push(id);
@@ -146,10 +149,6 @@ impl Engine<'_> {
                 passed_parts,
                 only: only.cloned(),
             });
-        }
-        drop(background);
-        if order.clean {
-            wipe(&checkout)?;
         }
         Ok(())
     }

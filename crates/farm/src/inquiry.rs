@@ -69,7 +69,7 @@ impl<'a> Inquiry<'a> {
                 builder: self.builder,
                 commit,
                 worker,
-                clean: false,
+                clean: self.engine.clean,
                 tests: BTreeMap::new(),
                 serves: None,
                 purpose,
@@ -126,7 +126,6 @@ impl<'a> Inquiry<'a> {
             investigation.open(case);
         }
         let mut experiments = self.experiment(&mut investigation, head.id).await?;
-        let own = investigation.verdicts().len();
 
         let last_good =
             investigation.verdicts().into_iter().find_map(|(_, verdict)| match verdict.judgement {
@@ -148,12 +147,12 @@ impl<'a> Inquiry<'a> {
             self.verdicts = known;
             self.experiment(&mut investigation, head.id).await?;
         }
-        for (place, (case, verdict)) in investigation.verdicts().into_iter().enumerate() {
+        for (case, verdict) in investigation.verdicts() {
             if matches!(verdict.judgement, Judgement::Infrastructure { .. }) {
-                wipe(&self.engine.checkout(self.builder, &head.trial.worker, false))?;
+                wipe(&self.engine.checkout(self.builder, &head.trial.worker, true))?;
             }
             // What the head does not show is news only if someone has just caused it.
-            if place < own || verdict.judgement.culprit().is_some() {
+            if case.head == head.trial.commit || verdict.judgement.culprit().is_some() {
                 self.verdicts.entry(case.finding.signature.clone()).or_insert(verdict);
             }
         }

@@ -18,6 +18,8 @@ pub struct Request {
     /// The commit to judge, instead of the head.
     pub revision: Option<String>,
     pub since: Option<String>,
+    /// Whether to empty the head's build directory first.
+    pub clean: bool,
     /// All, if empty.
     pub builders: Vec<String>,
 }
@@ -32,6 +34,7 @@ pub(crate) struct Engine<'a> {
     pub branch: String,
     pub head: Commit,
     pub since: Option<CommitId>,
+    pub clean: bool,
     pub tell: &'a dyn Fn(Event),
     pub cancel: &'a CancellationToken,
 }
@@ -124,6 +127,17 @@ impl<'a> Engine<'a> {
             None => None,
         };
         let branch = mirror.branch(revision).await;
-        Ok(Self { config, state, mirror, name: config.source.name(), branch, head, since, tell, cancel })
+        Ok(Self {
+            config,
+            state,
+            mirror,
+            name: config.source.name(),
+            branch,
+            head,
+            since,
+            clean: request.clean,
+            tell,
+            cancel,
+        })
     }
 }

@@ -77,9 +77,9 @@ impl State {
         self.path.join("mirror.git")
     }
 
-    /// Clean builds get a directory of their own, so that they do not cost the incremental one.
-    pub(crate) fn checkout(&self, builder: &str, slot: &str, clean: bool) -> PathBuf {
-        self.path.join("work").join(builder).join(slot).join(if clean { "clean" } else { "checkout" })
+    /// Experiments get a directory of their own, so that no head build inherits their leftovers.
+    pub(crate) fn checkout(&self, builder: &str, slot: &str, is_head: bool) -> PathBuf {
+        self.path.join("work").join(builder).join(slot).join(if is_head { "head" } else { "experiment" })
     }
 
     /// Writes a step's log to a plain file, for a report to link to, and returns its URL.

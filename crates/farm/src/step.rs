@@ -106,9 +106,18 @@ pub(crate) async fn run(
     let (result, steps) =
         annotations.map_or((exit, Vec::new()), |annotations| annotations.finish(exit, seconds));
     let mut explanation = output.triage.finish();
-    if !result.failed() {
-        explanation.findings.clear();
-    } else if explanation.findings.is_empty() {
+    // An error in a sub-step that passed is tolerated, unless it is all that explains the failure.
+    let tolerated = |finding: &Finding| {
+        let mut named = steps
+            .iter()
+            .filter(|part| finding.step.as_ref().is_some_and(|name| part.name.starts_with(name)))
+            .peekable();
+        named.peek().is_some() && named.all(|part| part.result.passed())
+    };
+    if !explanation.findings.iter().all(tolerated) {
+        explanation.findings.retain(|finding| !tolerated(finding));
+    }
+    if result.failed() && explanation.findings.is_empty() {
         explanation.findings.push(unexplained(config.name.get_ref(), &explanation));
     }
     let step = Step {

@@ -68,15 +68,11 @@ impl Mirror {
     }
 
     async fn fetch(&self, wanted: &[&str]) -> Result<(), GitError> {
-        let options = [
-            "fetch",
-            "--quiet",
-            "--prune",
-            "--update-shallow",
-            "--update-head-ok",
-            "--no-write-fetch-head",
-            "--",
-        ];
+        // The source may have been deepened since we cloned it.
+        let depth =
+            if self.repository.path.join("shallow").exists() { "--unshallow" } else { "--update-shallow" };
+        let options =
+            ["fetch", "--quiet", "--prune", depth, "--update-head-ok", "--no-write-fetch-head", "--"];
         let arguments = options.map(OsStr::new).into_iter().chain([self.source.as_os_str()]);
         self.repository.git(arguments.chain(wanted.iter().map(OsStr::new))).await.map(drop)
     }
@@ -153,22 +149,30 @@ impl Mirror {
             ])
             .await
             .ok();
+        self.set_origin(&checkout).await?;
         checkout.git(["checkout", "--quiet", "--force", "--detach", &commit.0, "--"]).await?;
         if directory.join(".gitmodules").exists() {
-            self.update_submodules(&checkout).await?;
+            checkout.git(["submodule", "--quiet", "sync", "--recursive"]).await?;
+            checkout.git(["submodule", "--quiet", "update", "--init", "--recursive", "--force"]).await?;
         }
         Ok(())
     }
 
-    async fn update_submodules(&self, checkout: &Repository) -> Result<(), GitError> {
-        // A submodule's relative URL starts from where the user's clone came from.
-        let origin = match &self.source {
-            Source::Path(path) => Repository::at(path).git(["remote", "get-url", "origin"]).await.ok(),
+    /// Submodules with relative URLs, and the files that a partial clone lacks, come from where the
+    /// user's clone came from.
+    async fn set_origin(&self, checkout: &Repository) -> Result<(), GitError> {
+        let settings = match &self.source {
+            Source::Path(path) => Repository::at(path)
+                .git(["config", "--get-regexp", r"^remote\.origin\.(url|promisor)$"])
+                .await
+                .ok(),
             Source::Url(_) => None,
         };
-        let origin = origin.as_ref().map_or(self.source.as_os_str(), OsStr::new);
-        checkout.git([OsStr::new("config"), "remote.origin.url".as_ref(), origin]).await?;
-        checkout.git(["submodule", "--quiet", "sync", "--recursive"]).await?;
-        checkout.git(["submodule", "--quiet", "update", "--init", "--recursive", "--force"]).await.map(drop)
+        let settings =
+            settings.unwrap_or_else(|| format!("remote.origin.url {}", self.source.as_os_str().display()));
+        for (key, value) in settings.lines().filter_map(|line| line.split_once(' ')) {
+            checkout.git(["config", "--", key, value]).await?;
+        }
+        Ok(())
     }
 }

@@ -98,6 +98,10 @@ pub struct Finding {
     /// own signature, so that fixing the first error never makes the second look new.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related: Vec<Finding>,
+    /// For a silent exit or a hang, the last output without what varies between runs. It is too
+    /// unsteady for the signature.
+    #[serde(skip)]
+    pub last_words: Option<String>,
 }
 
 impl Finding {
@@ -117,6 +121,7 @@ impl Finding {
             rule: rule.to_owned(),
             excerpt: Vec::new(),
             related: Vec::new(),
+            last_words: None,
         }
     }
 

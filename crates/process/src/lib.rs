@@ -1,10 +1,11 @@
 //! Runs a command, and kills all that it started.
 //!
 //! The command leads a process group of its own. On Linux, children that leave the group are found
-//! too: by descent, and by a mark in the environment that they inherit.
+//! too: by descent, by a mark in the environment that they inherit, and by their output pipe.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -23,6 +24,8 @@ pub struct Tree {
     leader: Pid,
     /// The name of a variable that only this tree's processes have.
     mark: String,
+    /// How `/proc` names the output pipe.
+    pipe: Option<PathBuf>,
 }
 
 impl Tree {
@@ -43,9 +46,10 @@ impl Tree {
             .stdout(writer.try_clone()?)
             .stderr(writer);
         let child = command.spawn()?;
+        let pipe = std::fs::read_link(format!("/proc/self/fd/{}", reader.as_raw_fd())).ok();
         let leader =
             child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or(io::ErrorKind::NotFound)?;
-        Ok((Self { child, leader, mark }, pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?))
+        Ok((Self { child, leader, mark, pipe }, pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?))
     }
 
     /// Waits for the command itself; what it left in the background keeps running.
@@ -98,11 +102,16 @@ impl Tree {
                 .split(|&byte| byte == 0)
                 .any(|entry| entry.strip_prefix(self.mark.as_bytes()) == Some(b"=1"))
         };
+        let writes_to_us = |pid: Pid| {
+            self.pipe.is_some()
+                && std::fs::read_link(format!("/proc/{}/fd/1", pid.as_raw_pid())).ok() == self.pipe
+        };
         let reused = self.child.id().is_none() && processes.iter().any(|process| process.pid == self.leader);
         let belongs = |process: &&Process| {
             (!reused && process.group == Some(self.leader))
                 || known.contains(&process.pid)
                 || marked(process.pid)
+                || writes_to_us(process.pid)
         };
         let mut members: Vec<Pid> = processes.iter().filter(belongs).map(|process| process.pid).collect();
         let mut next = 0;

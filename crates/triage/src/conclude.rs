@@ -4,9 +4,9 @@ use foldhash::{HashMap, HashSet};
 use whobroke_model::{ExcerptLine, Explanation, Finding, Kind, Signature};
 
 use crate::clue::{Clue, Row, Strength};
-use crate::display;
 use crate::pool::Pool;
 use crate::step::{Outcome, Step};
+use crate::{display, normalise};
 
 const MAX_FAINT: usize = 5000;
 const MAX_HEADLINE: usize = 300;
@@ -233,7 +233,16 @@ fn finding(mut clue: Clue, place: &Place) -> Finding {
     let signature = Signature::of(&[clue.kind.as_str(), &clue.identity]);
     let headline = display::cut(display::line(&clue.headline), MAX_HEADLINE);
     let tests: Vec<String> = clue.tests.iter().map(|test| display::safe(test)).collect();
+    let key = clue.last_seq;
     clue.rows.sort_by_key(|row| row.seq);
+    let wordless = tests.is_empty() && (clue.rule == "last-output" || clue.kind == Kind::Timeout);
+    let last_words = wordless.then(|| {
+        clue.rows
+            .iter()
+            .rfind(|row| row.seq < key)
+            .map(|row| normalise::message(&row.text))
+            .unwrap_or_default()
+    });
     if let Some(location) = &mut clue.location {
         location.file = display::safe(&location.file);
     }
@@ -241,6 +250,7 @@ fn finding(mut clue: Clue, place: &Place) -> Finding {
         test: tests.first().cloned(),
         tests: if tests.len() > 1 { tests } else { Vec::new() },
         count: clue.count,
+        last_words,
         location: clue.location,
         reproduce: clue.reproduce.as_deref().map(display::safe),
         step: place.step.as_deref().map(display::line),

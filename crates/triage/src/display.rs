@@ -7,7 +7,7 @@ use crate::pattern::re;
 const MAX_LINE: usize = 1000;
 
 /// Replaces what looks like a token, key or password with `***`.
-pub fn mask_secrets(text: &str) -> String {
+fn mask_secrets(text: &str) -> String {
     let known = re!(r"(?x) \b(?:
         gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{20,} | glpat-[\w-]{16,} | xox[abeprs]-[\w-]{10,}
         | (?:AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30,} | sk-[\w-]{24,} | [sr]k_(?:live|test)_\w{16,}
@@ -39,8 +39,8 @@ pub(crate) fn demangle(text: &str) -> String {
     })
 }
 
-/// Text that is safe to print, otherwise unchanged.
-pub(crate) fn safe(text: &str) -> String {
+/// The text without control characters or secrets, and otherwise unchanged.
+pub fn safe(text: &str) -> String {
     let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let text: String = text.chars().filter(|&c| c == '\t' || !(c.is_control() || reorders(c))).collect();
     mask_secrets(&text)

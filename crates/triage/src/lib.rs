@@ -34,6 +34,6 @@ mod wording;
 
 pub use baseline::Baseline;
 pub use conclude::Excerpts;
-pub use display::mask_secrets;
+pub use display::safe;
 pub use reader::Triage;
 pub use rules::{RuleError, Rules};

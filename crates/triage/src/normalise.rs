@@ -16,6 +16,14 @@ pub(crate) fn file_name(path: &str) -> &str {
     &path[path.bytes().rposition(|byte| byte == b'/' || byte == b'\\').map_or(0, |slash| slash + 1)..]
 }
 
+/// Whether a number after this text says which test it is, as in `case 3`.
+pub(crate) fn names_a_case(before: &[u8]) -> bool {
+    let before = before.strip_suffix(b"#").unwrap_or(before);
+    before
+        .last_chunk::<5>()
+        .is_some_and(|word| word.eq_ignore_ascii_case(b"test ") || word.eq_ignore_ascii_case(b"case "))
+}
+
 fn normalise(text: &str, kept_digits: usize) -> String {
     let text = &text[..text.floor_char_boundary(400)];
     let mut out = String::with_capacity(text.len());
@@ -27,7 +35,11 @@ fn normalise(text: &str, kept_digits: usize) -> String {
             let (token, tail) = rest.split_at(length);
             let drive = length == 1 && (tail.starts_with(":\\") || tail.starts_with(":/"));
             // After a colon or a hash, a number is a line, a port or a place in a queue.
-            let kept = if out.ends_with([':', '#']) { 0 } else { kept_digits };
+            let kept = match out.ends_with([':', '#']) {
+                _ if names_a_case(out.as_bytes()) => 4,
+                true => 0,
+                false => kept_digits,
+            };
             if !drive {
                 push_token(token, kept, &mut out);
             }
@@ -117,6 +129,7 @@ mod tests {
     fn what_tells_failures_apart_stays() {
         assert_ne!(message("no member 'v1'"), message("no member 'v2'"));
         assert_ne!(message("/a/x.c"), message("/a/y.c"));
+        assert_ne!(message("Test #1 failed"), message("Test #2 failed"));
         assert_ne!(name("test 1"), name("test 2"));
         assert_ne!(name("unit/parse"), name("system/parse"));
         assert_eq!(name("test 1 (0.25s)"), name("test 1 (11.5s)"));

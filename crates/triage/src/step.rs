@@ -12,7 +12,7 @@ use crate::baseline::Templates;
 use crate::clue::{Clue, Row, Strength};
 use crate::pool::Pool;
 use crate::window::{Cursor, Line};
-use crate::wording;
+use crate::{normalise, wording};
 
 const MAX_WEAK: usize = 1000;
 const MAX_SYMPTOMS: usize = 10_000;
@@ -96,8 +96,11 @@ impl Step {
         let mut in_name = false;
         for &byte in text.as_bytes().iter().take(letters.len()) {
             letters[length] = byte;
-            in_name =
-                if byte.is_ascii_digit() { in_name } else { byte.is_ascii_alphabetic() || byte == b'_' };
+            in_name = if byte.is_ascii_digit() {
+                in_name || normalise::names_a_case(&letters[..length])
+            } else {
+                byte.is_ascii_alphabetic() || byte == b'_'
+            };
             length += usize::from(in_name || !byte.is_ascii_digit());
         }
         self.weak.hasher().hash_one(&letters[..length])
@@ -176,7 +179,7 @@ impl Step {
         scored.truncate(MOST_GUESSES);
         let mut guesses: Vec<Clue> = scored.into_iter().map(|(score, clue)| clue.weak(score)).collect();
         if certain.is_empty() {
-            gather(&mut guesses, self.tail, self.start);
+            gather(&mut guesses, self.tail, self.start, self.name.as_deref());
         } else {
             if certain.iter().all(|clue| clue.bare) {
                 let likeliest = guesses.iter().take(2).flat_map(|guess| guess.rows.iter().take(5).cloned());
@@ -203,10 +206,11 @@ impl Weak {
 
 /// Lines that merely sound bad are not failures of their own: they back up the best guess, as does
 /// the end of the output, where a tool that we do not know usually says what is wrong.
-fn gather(guesses: &mut Vec<Clue>, tail: Option<Tail>, step: u64) {
+fn gather(guesses: &mut Vec<Clue>, tail: Option<Tail>, step: u64, name: Option<&str>) {
     if let Some(Tail { output, symptom }) = tail {
         if guesses.first().is_none_or(|best| best.strength < Strength::Weak(0.25)) {
             let mut clue = Clue::new(Kind::Other, "last-output", symptom.clone(), &symptom.text).weak(0.2);
+            clue.identity += &normalise::name(name.unwrap_or_default());
             if let Some(last) = output.first() {
                 clue.headline =
                     format!("{}, after: {}", clue.headline.trim_end_matches('.'), last.text.trim());

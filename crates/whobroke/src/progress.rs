@@ -81,9 +81,7 @@ impl Current {
             return;
         };
         if let Some(line) = bytes.split(|byte| b"\r\n".contains(byte)).rfind(|line| !line.is_empty()) {
-            let line = whobroke_triage::mask_secrets(&plain(&String::from_utf8_lossy(
-                &line[..line.len().min(1000)],
-            )));
+            let line = plain(&String::from_utf8_lossy(&line[..line.len().min(1000)]));
             spinner.set_message(format!("{}: {line}", sub_step.map_or_else(|| self.step.clone(), plain)));
             self.drawn = Some(Instant::now());
         }
@@ -118,5 +116,5 @@ impl Current {
 }
 
 fn plain(text: &str) -> String {
-    anstream::adapter::strip_str(text).to_string().replace(char::is_control, " ")
+    whobroke_triage::safe(&anstream::adapter::strip_str(text).to_string().replace(char::is_control, " "))
 }

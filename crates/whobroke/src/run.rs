@@ -22,6 +22,9 @@ pub struct Args {
     /// Build this commit instead of the head
     #[arg(long, value_name = "REV")]
     rev: Option<String>,
+    /// Build the head in an empty directory
+    #[arg(long)]
+    clean: bool,
     /// Run only this builder; may be repeated
     #[arg(long, value_name = "NAME")]
     builder: Vec<String>,
@@ -32,7 +35,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Found> {
     let (config, state) = args.project.load(&args.command).await?;
-    let request = Request { state, revision: args.rev, since: args.since, builders: args.builder };
+    let request =
+        Request { state, revision: args.rev, since: args.since, clean: args.clean, builders: args.builder };
     let report = judge(&config, &request, &args.style).await?;
     Ok(Found::any(&report.failures))
 }

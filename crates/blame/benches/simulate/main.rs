@@ -125,5 +125,27 @@ fn main() {
         "A steady failure with a clean history takes log2(n) + {:.2} builds.",
         excess / f64::from(steady)
     );
+    let mut made_flaky = Score::default();
+    for _ in 0..histories / 10 {
+        let test = Test {
+            name: "test".to_owned(),
+            flake_rate: 0.0,
+            broken: Some((rng.usize(1..=8), 0.5)),
+            history: Tally { failed: 0, passed: 200 },
+        };
+        let mut world = World {
+            length: 8,
+            tests: vec![test.clone()],
+            outages: 0.02,
+            uncompilable: 0..0,
+            rng: rng.fork(),
+        };
+        made_flaky.add(world.investigate().0[0].judgement.culprit().map(|culprit| index(&culprit.id)), &test);
+    }
+    println!(
+        "Where one of 8 commits makes a steady test fail half the time, {:.1}% are traced and {:.1}% go to the wrong commit.",
+        percent(made_flaky.blames - made_flaky.wrong, made_flaky.breakages),
+        percent(made_flaky.wrong, made_flaky.breakages)
+    );
     println!("{:.2}% of pure flakes are called flaky.", percent(called_flaky, flakes));
 }

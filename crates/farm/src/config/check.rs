@@ -30,7 +30,7 @@ impl Document {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         let number = before.matches('\n').count() + 1;
         let line = self.text.lines().nth(number - 1).unwrap_or_default();
-        let line = whobroke_triage::mask_secrets(&line[..line.floor_char_boundary(200)]);
+        let line = whobroke_triage::safe(&line[..line.floor_char_boundary(200)]);
         ConfigError(format!(
             "{}:{number}: {message}\n  {number} | {line}\n  help: {remedy}",
             self.path.display()

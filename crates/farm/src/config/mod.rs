@@ -105,9 +105,11 @@ fn is_url(repo: &str) -> bool {
 
 fn outside_git(folder: &Path, error: GitError) -> Error {
     match error {
-        GitError::Failed { message, .. } if message.contains("not a git repository") => {
+        GitError::Failed { message, .. }
+            if message.contains("not a git repository") || message.contains("must be run in a work tree") =>
+        {
             Error::Request(format!(
-                "{} is not in a git repository; run this inside one, or set `repo` under [project] in {FILE_NAME}",
+                "{} is not in a git repository's working tree; run this inside one, or set `repo` under [project] in {FILE_NAME}",
                 folder.display()
             ))
         }

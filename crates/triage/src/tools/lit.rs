@@ -99,8 +99,9 @@ impl Lit {
         self.shard = shard.map(str::to_owned);
         if has_output {
             scene.open_test(at, at.lane, TestScope::new(RUNNER, name, at.line, status));
-        } else if let (Status::Failed(kind, _), None) = (status, shard) {
-            scene.add(at, Clue::mention(kind, RUNNER, at.line, name));
+        } else if let (Status::Failed(kind, summary), None) = (status, shard) {
+            scene
+                .add(at, Clue { headline: summary.to_owned(), ..Clue::mention(kind, RUNNER, at.line, name) });
         }
     }
 

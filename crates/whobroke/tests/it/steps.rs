@@ -21,7 +21,7 @@ fn results(steps: &serde_json::Value) -> Vec<(&str, &str)> {
 /// Starts children that ignore SIGTERM, leave the process group, and lose their parent.
 const ESCAPEES: &str = r#"run = '''
 note='echo $$ >> $SCRATCH/pids; exec sleep 300'
-sh -c "trap '' TERM; $note" & setsid env -i SCRATCH=$SCRATCH sh -c "$note" & (setsid sh -c "$note" &)
+sh -c "trap '' TERM; $note" & setsid env -i SCRATCH=$SCRATCH sh -c "$note" & (setsid env -i SCRATCH=$SCRATCH sh -c "$note" &)
 while :; do [ -z "$CHATTY" ] || echo tick; sleep 0.1; done'''"#;
 
 fn assert_all_dead(sandbox: &Sandbox) {

@@ -199,8 +199,8 @@ fn experiments_use_the_cheap_rerun() {
     let sandbox = project(&[("whobroke.toml", config), ("t/c.c", "true")]);
     let c = land(&sandbox, &[("t/c.c", "false")]);
     assert_eq!(verdicts(&sandbox.run("--since base")), [("c.c", "introduced", &c[..])]);
-    // All but the first build and the clean one.
-    assert_eq!(sandbox.read("../reruns"), "c.c ^(c\\.c)$\n".repeat(sandbox.builds().len() - 2));
+    // All but the first build and the two clean ones.
+    assert_eq!(sandbox.read("../reruns"), "c.c ^(c\\.c)$\n".repeat(sandbox.builds().len() - 3));
 }
 
 #[test]
@@ -220,4 +220,61 @@ fn of_an_old_a_new_and_a_flaky_failure_only_the_new_gets_an_author() {
         assert_eq!(found, [("a", "introduced", &a[..]), ("old", "already_broken", "")], "seed {seed}");
     }
     assert!(flakes >= 5, "{flakes}");
+}
+
+#[test]
+fn a_makefile_that_lacks_a_dependency_neither_moves_the_blame_nor_hides_the_failure() {
+    let makefile =
+        "check: built\n\t@sh built || { echo FAIL: a; exit 1; }\nbuilt: main\n\tcat header > built\n";
+    let sandbox = Sandbox::repository(&[("Makefile", makefile), ("main", ""), ("header", "true")]);
+    let culprit = land(&sandbox, &[("header", "false")]);
+    land(&sandbox, &[("main", "innocent")]);
+    for _ in 0..2 {
+        assert_eq!(verdicts(&sandbox.run("--since base -- make")), [("a", "introduced", &culprit[..])]);
+    }
+    sandbox.commit("fix", &[("header", "true")]);
+    assert!(sandbox.run("--clean -- make").is_empty());
+}
+
+#[test]
+fn whoever_fixes_the_first_suite_is_not_blamed_for_the_second() {
+    let check = format!("({CHECK}) && {{ echo FAIL: second; exit 1; }}");
+    let sandbox = project(&[("check", &check), ("t/a", "false"), ("t/b", "false")]);
+    land(&sandbox, &[("t/a", "true"), ("t/b", "true")]);
+    assert_eq!(verdicts(&sandbox.run(SINCE)), [("second", "undecided", "")]);
+}
+
+#[test]
+fn a_failure_that_was_fixed_and_came_back_is_blamed_on_its_return() {
+    let sandbox = project(&[]);
+    land(&sandbox, &[("t/a", "false")]);
+    sandbox.filler(12);
+    sandbox.commit("mend", &[("t/a", "true")]);
+    let again = sandbox.commit("again", &[("t/a", "false")]);
+    assert_eq!(verdicts(&sandbox.run(SINCE)), [("a", "introduced", &again[..])]);
+}
+
+#[test]
+fn a_silent_failure_is_blamed_only_if_it_stops_at_the_same_point() {
+    let sandbox = project(&[("check", "for t in t/*; do echo running ${t#t/}; sh $t || exit 1; done")]);
+    let a = land(&sandbox, &[("t/a", "false")]);
+    assert_eq!(verdicts(&sandbox.run(SINCE)), [("other", "introduced", &a[..])]);
+    land(&sandbox, &[("t/b", "false")]);
+    land(&sandbox, &[("t/a", "true")]);
+    assert_eq!(verdicts(&sandbox.run(SINCE)), [("other", "undecided", "")]);
+}
+
+#[test]
+fn an_error_that_green_builds_print_too_is_nobodys_fault() {
+    let sandbox = project(&[("check", &format!("echo FAIL: optional\n{CHECK}"))]);
+    let a = land(&sandbox, &[("t/a", "false")]);
+    assert_eq!(verdicts(&sandbox.run(SINCE)), [("a", "introduced", &a[..])]);
+}
+
+#[test]
+fn a_test_that_fails_only_after_the_others_is_not_excused_by_the_cheap_rerun() {
+    let config = "[[builder]]\nname = 'b'\n[[builder.step]]\nname = 's'\nrun = 'rm -f litter; sh check'\nrerun = 'rm -f litter; sh t/$1'\n";
+    let sandbox = project(&[("whobroke.toml", config), ("t/b", "[ ! -e litter ]")]);
+    let culprit = land(&sandbox, &[("t/a", "touch litter")]);
+    assert_eq!(verdicts(&sandbox.run("--since base")), [("b", "introduced", &culprit[..])]);
 }

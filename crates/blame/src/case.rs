@@ -218,7 +218,7 @@ impl<'a> Judge<'a> {
                     passes.passed,
                     passes.runs()
                 );
-                let merge = merge.filter(|merge| merge.id != culprit.id).cloned();
+                let merge = merge.filter(|merge| merge.id != culprit.id).cloned().map(Box::new);
                 let judgement = if self.ends_alike(commit) {
                     Judgement::Introduced {
                         culprit: culprit.clone(),

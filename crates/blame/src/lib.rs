@@ -3,9 +3,10 @@
 //!
 //! `trial` reads what one build says about one failure, `odds` weighs those readings, `range` lays
 //! the commits in lines, `search` bisects one line, `case` gives one failure its verdict, and `investigation`
-//! picks the build that serves all failures best.
+//! picks the build that serves all failures best. `follow` tracks a breakage to its end.
 
 mod case;
+mod follow;
 mod investigation;
 mod odds;
 mod range;
@@ -13,6 +14,7 @@ mod search;
 mod trial;
 
 pub use case::{Case, is_infrastructure};
+pub use follow::{Sequel, follow, is_revert};
 pub use investigation::{Experiment, Investigation, Settings};
 pub use odds::Tally;
 pub use range::Range;

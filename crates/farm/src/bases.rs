@@ -1,7 +1,7 @@
 //! Chooses the commits that a failing build is compared with.
 
 use whobroke_blame::Range;
-use whobroke_model::CommitId;
+use whobroke_model::{Commit, CommitId};
 use whobroke_store::{BuildId, Line};
 use whobroke_triage::safe;
 
@@ -23,15 +23,11 @@ impl Engine<'_> {
             Some(since) => (vec![since.clone()], None),
             None => self.bases_in_history(line).await?,
         };
-        let mut commits = match bases.last() {
+        let commits = match bases.last() {
             Some(oldest) => self.mirror.repository.range(oldest, &self.head.id, MAX_RANGE).await?,
             None => Vec::new(),
         };
-        // A culprit's words end up in reports, as a log's do.
-        for commit in &mut commits {
-            (commit.subject, commit.author) = (safe(&commit.subject), safe(&commit.author));
-        }
-        Ok(Bases { range: Range::new(bases, commits), judged })
+        Ok(Bases { range: Range::new(bases, printable(commits)), judged })
     }
 
     /// The nearest ancestor that was judged, and the nearest that was green.
@@ -56,4 +52,12 @@ impl Engine<'_> {
         let bases = [nearest].into_iter().chain(ancestors.find(|build| build.green));
         Ok((bases.map(|build| build.commit.clone()).collect(), Some(nearest.id)))
     }
+}
+
+/// A commit's words end up in reports, as a log's do.
+pub(crate) fn printable(mut commits: Vec<Commit>) -> Vec<Commit> {
+    for commit in &mut commits {
+        (commit.subject, commit.author) = (safe(&commit.subject), safe(&commit.author));
+    }
+    commits
 }

@@ -98,6 +98,14 @@ impl Engine<'_> {
         self.state.checkout(builder.name(), self.local_worker(worker).map_or("_", |_| worker), is_head)
     }
 
+    /// Where others can read the build's log, if the config says.
+    pub fn public_link(&self, builder: &str, number: u32) -> Option<String> {
+        let link =
+            self.config.link.as_ref()?.replace("{builder}", builder).replace("{build}", &number.to_string());
+        let url = url::Url::parse(expand(&link, &Vec::new()).to_str()?).ok()?;
+        url.scheme().starts_with("http").then(|| url.into())
+    }
+
     fn local_worker(&self, name: &str) -> Option<&Worker> {
         self.config.workers.iter().find(|worker| worker.local && worker.name.get_ref() == name)
     }
@@ -169,6 +177,7 @@ impl Engine<'_> {
         ];
         let mut environment: Environment =
             REPOSITORY_VARIABLES.iter().map(|&name| (name.to_owned(), None)).collect();
+        environment.extend(self.config.secret_variables.iter().map(|name| (name.clone(), None)));
         environment.extend(buildbot.map(|(name, value)| (format!("BUILDBOT_{name}"), Some(value.into()))));
         let worker = self.local_worker(order.worker).map(|worker| &worker.env);
         for layer in worker.into_iter().chain([&order.builder.env, &step.env]) {

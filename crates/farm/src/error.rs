@@ -12,6 +12,8 @@ pub enum Error {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Git(#[from] GitError),
+    #[error(transparent)]
+    Send(#[from] whobroke_forge::SendError),
     #[error("cannot use the history: {0}")]
     Store(whobroke_store::Error),
     #[error("{path}: {problem}")]

@@ -50,7 +50,7 @@ impl<'a> Inquiry<'a> {
             };
             failures.extend(reported.into_iter().filter(is_new).collect::<Vec<_>>());
         }
-        self.engine.state.store.record_verdicts(head.id, &failures).await?;
+        self.engine.settle(self.builder, &head, &failures).await?;
         Ok((head.number, failures))
     }
 
@@ -183,7 +183,7 @@ impl<'a> Inquiry<'a> {
                 self.verdicts.insert(signature.clone(), verdict);
                 continue;
             }
-            let (failed, passed) = store.flake_record(self.line(), &step.name, signature).await?;
+            let (failed, passed) = store.flake_record(self.line(), &step.name, finding).await?;
             cases.push(Case {
                 step: step.name.clone(),
                 finding: Finding { related: Vec::new(), ..finding.clone() },
@@ -252,7 +252,10 @@ impl<'a> Inquiry<'a> {
                             &self.engine.mirror.repository.commit(commit).await?,
                             &self.engine.name,
                         ),
-                        link: self.engine.state.export_log(id, &log).await?,
+                        link: match self.engine.public_link(self.builder.name(), built.number) {
+                            Some(link) => link,
+                            None => self.engine.state.export_log(id, &log).await?,
+                        },
                         finding,
                         verdict: verdict.clone(),
                     });

@@ -6,7 +6,9 @@ use tokio_util::sync::CancellationToken;
 use whobroke_forge::{Mirror, Repository, Source};
 use whobroke_model::{Commit, CommitId, Report};
 
+use crate::bases::printable;
 use crate::config::{Builder, Config};
+use crate::delivery::Courier;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::inquiry::Inquiry;
@@ -20,6 +22,8 @@ pub struct Request {
     pub since: Option<String>,
     /// Whether to empty the head's build directory first.
     pub clean: bool,
+    /// Whether to send nothing.
+    pub dry_run: bool,
     /// All, if empty.
     pub builders: Vec<String>,
 }
@@ -35,6 +39,7 @@ pub(crate) struct Engine<'a> {
     pub head: Commit,
     pub since: Option<CommitId>,
     pub clean: bool,
+    pub dry_run: bool,
     pub tell: &'a dyn Fn(Event),
     pub cancel: &'a CancellationToken,
 }
@@ -46,6 +51,8 @@ pub async fn run(
     cancel: &CancellationToken,
 ) -> Result<Report> {
     let builders = choose_builders(config, &request.builders)?;
+    let speaks = !request.dry_run && builders.iter().any(|builder| !builder.silent);
+    let courier = speaks.then(|| Courier::new(config, tell)).transpose()?;
     let (state, _lock) = State::claim(&request.state).await?;
     let judged = async {
         let engine = Engine::prepare(config, request, &state, tell, cancel);
@@ -62,6 +69,10 @@ pub async fn run(
                     .into_iter()
                     .map(|(_, build)| build),
             );
+        }
+        // Only now, so that one comment and one mail cover all the builders.
+        if let Some(courier) = &courier {
+            cancel.run_until_cancelled(courier.deliver(&state, false)).await.transpose()?;
         }
         Ok(report)
     };
@@ -110,7 +121,8 @@ impl<'a> Engine<'a> {
         }
         let mirror = Mirror::update(&state.mirror(), config.source.clone()).await?;
         let revision = request.revision.as_ref().unwrap_or(&config.head);
-        let head = mirror.repository.commit(&mirror.obtain(revision).await?).await?;
+        let head =
+            printable(vec![mirror.repository.commit(&mirror.obtain(revision).await?).await?]).remove(0);
         mirror.set_head(&head.id).await?;
         let since = match &request.since {
             Some(name) => {
@@ -136,6 +148,7 @@ impl<'a> Engine<'a> {
             head,
             since,
             clean: request.clean,
+            dry_run: request.dry_run,
             tell,
             cancel,
         })

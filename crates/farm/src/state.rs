@@ -77,6 +77,11 @@ impl State {
         self.path.join("mirror.git")
     }
 
+    /// Where reverts are made.
+    pub(crate) fn scratch(&self) -> PathBuf {
+        self.path.join("work/.revert")
+    }
+
     /// Experiments get a directory of their own, so that no head build inherits their leftovers.
     pub(crate) fn checkout(&self, builder: &str, slot: &str, is_head: bool) -> PathBuf {
         self.path.join("work").join(builder).join(slot).join(if is_head { "head" } else { "experiment" })

@@ -12,6 +12,7 @@ use whobroke_worker::{Annotations, Ending, Running, Task};
 use crate::config::{Command, StepConfig};
 use crate::error::{Result, at};
 use crate::event::Event;
+use crate::results;
 use crate::run::Engine;
 
 const EXCERPT_LINES: usize = 30;
@@ -90,6 +91,7 @@ pub(crate) async fn run(
     triage.record_passes();
     let mut output = Output { log: engine.state.store.log_writer(id), triage, length: 0, mid_line: false };
     let mut annotations = config.annotated.then(Annotations::default);
+    let old_results = results::stamps(&task.directory, &config.results);
     let mut running = std::fs::create_dir_all(&task.directory).and_then(|()| Running::start(task));
     let exit = match &mut running {
         Ok(running) => {
@@ -106,6 +108,10 @@ pub(crate) async fn run(
     let (result, steps) =
         annotations.map_or((exit, Vec::new()), |annotations| annotations.finish(exit, seconds));
     let mut explanation = output.triage.finish();
+    let results = results::read(&task.directory, &config.results, &old_results, |problem| {
+        (engine.tell)(Event::Note(problem))
+    });
+    engine.state.store.record_tests(id, &results.merge(&mut explanation, &engine.config.rules)).await?;
     // An error in a sub-step that passed is tolerated, unless it is all that explains the failure.
     let tolerated = |finding: &Finding| {
         let mut named = steps

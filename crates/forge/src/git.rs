@@ -38,19 +38,25 @@ pub enum GitError {
 #[derive(Clone)]
 pub struct Repository {
     pub(crate) path: PathBuf,
+    /// An HTTP header for the remote. It goes in the environment, where other users cannot see it.
+    header: Option<String>,
 }
 
 impl Repository {
     /// The repository that holds `directory`, and the directory's path within it.
     pub async fn around(directory: &Path) -> Result<(Self, PathBuf), GitError> {
-        let inside = Self { path: directory.to_owned() };
+        let inside = Self::at(directory);
         let places = inside.git(["rev-parse", "--show-toplevel", "--show-prefix"]).await?;
         let (top, prefix) = places.split_once('\n').unwrap_or((&places, ""));
-        Ok((Self { path: top.into() }, prefix.into()))
+        Ok((Self::at(top.as_ref()), prefix.into()))
     }
 
     pub fn at(path: &Path) -> Self {
-        Self { path: path.to_owned() }
+        Self { path: path.to_owned(), header: None }
+    }
+
+    pub(crate) fn with_header(&self, header: &str) -> Self {
+        Self { path: self.path.clone(), header: Some(header.to_owned()) }
     }
 
     pub fn path(&self) -> &Path {
@@ -72,6 +78,11 @@ impl Repository {
             "log.showSignature=false",
         ] {
             git.args(["-c", setting]);
+        }
+        if let Some(header) = &self.header {
+            git.arg("--config-env=http.extraHeader=WHOBROKE_HEADER")
+                .env("WHOBROKE_HEADER", header)
+                .env("GIT_TERMINAL_PROMPT", "0");
         }
         for variable in REPOSITORY_VARIABLES {
             git.env_remove(variable);
@@ -124,10 +135,26 @@ impl Repository {
         self.git(["merge-base", &one.0, &other.0]).await.ok().map(CommitId)
     }
 
+    /// A commit is its own ancestor.
+    pub async fn is_ancestor(&self, older: &CommitId, newer: &CommitId) -> bool {
+        self.merge_base(older, newer).await.as_ref() == Some(older)
+    }
+
     /// The commit with the paths that it changes.
     pub async fn commit(&self, id: &CommitId) -> Result<Commit, GitError> {
         let found = self.log(&["--max-count=1", "--name-only", &id.0]).await?.pop();
         found.ok_or_else(|| GitError::UnknownRevision(id.0.clone()))
+    }
+
+    /// As `range`, but oldest first and without paths.
+    pub async fn after(
+        &self,
+        base: &CommitId,
+        head: &CommitId,
+        most: usize,
+    ) -> Result<Vec<Commit>, GitError> {
+        self.log(&[&format!("--max-count={most}"), "--reverse", "--topo-order", &format!("{base}..{head}")])
+            .await
     }
 
     /// The commits that `head` has and `base` lacks, newest first; at most `most` of them.
@@ -149,16 +176,22 @@ impl Repository {
     }
 
     pub(crate) async fn log(&self, selection: &[&str]) -> Result<Vec<Commit>, GitError> {
-        let format =
-            ["log", "--format=%x00%H%n%P%n%aN%n%aE%n%s", "--no-color", "--no-renames", "--encoding=UTF-8"];
+        let format = [
+            "log",
+            "--format=%x00%H%n%P%n%aN%n%aE%n%s%n%b%x00",
+            "--no-color",
+            "--no-renames",
+            "--encoding=UTF-8",
+        ];
         let diffs =
             if selection.contains(&"--name-only") { "--diff-merges=first-parent" } else { "--no-patch" };
         let log = self.git(format.iter().chain([&diffs]).chain(selection).chain(&["--"])).await?;
-        Ok(log.split('\0').skip(1).map(parse_commit).collect())
+        let parts: Vec<&str> = log.split('\0').skip(1).collect();
+        Ok(parts.chunks_exact(2).map(|parts| parse_commit(parts[0], parts[1])).collect())
     }
 }
 
-fn parse_commit(record: &str) -> Commit {
+fn parse_commit(record: &str, paths: &str) -> Commit {
     let mut lines = record.lines();
     let mut field = || lines.next().unwrap_or_default().to_owned();
     Commit {
@@ -167,6 +200,7 @@ fn parse_commit(record: &str) -> Commit {
         author: field(),
         email: field(),
         subject: field(),
-        paths: lines.filter(|path| !path.is_empty()).map(str::to_owned).collect(),
+        body: lines.collect::<Vec<_>>().join("\n"),
+        paths: paths.lines().filter(|path| !path.is_empty()).map(str::to_owned).collect(),
     }
 }

@@ -1,7 +1,25 @@
-//! Where the code comes from: git.
+//! The world outside: git, GitHub, Gitea and mail.
 
+mod actions;
+mod app;
+mod forge;
 mod git;
+mod http;
+mod mail;
 mod mirror;
+mod revert;
 
+pub use actions::Actions;
+pub use app::App;
+pub use forge::{Flavour, Forge};
 pub use git::{GitError, REPOSITORY_VARIABLES, Repository};
+pub use http::{Credentials, SendError};
+pub use mail::{Mail, Mailer, is_address};
 pub use mirror::{Mirror, Source};
+pub use revert::Revert;
+
+/// Chooses the cryptography for TLS. It is no error if one is chosen already.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but spares everyone the build of aws-lc")]
+fn use_ring() {
+    rustls::crypto::ring::default_provider().install_default().ok();
+}

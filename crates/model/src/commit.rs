@@ -28,6 +28,9 @@ pub struct Commit {
     pub author: String,
     pub email: String,
     pub subject: String,
+    /// The message after the subject.
+    #[serde(skip)]
+    pub body: String,
     #[serde(skip)]
     pub parents: Vec<CommitId>,
     /// The files that it changes, where they were looked up.

@@ -3,12 +3,14 @@
 //! Their serialised form is what `--format json` prints and what the history stores, so a field may
 //! be added but never renamed or removed.
 
+mod breakage;
 mod build;
 mod commit;
 mod finding;
 mod signature;
 mod verdict;
 
+pub use breakage::{Breakage, Flake, Run, Status, TestResults};
 pub use build::{Build, Link, Outcome, Reason, Step};
 pub use commit::{Commit, CommitId};
 pub use finding::{ExcerptLine, Explanation, Finding, Kind, Location};

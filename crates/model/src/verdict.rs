@@ -19,7 +19,7 @@ pub enum Judgement {
         rate: Option<f64>,
         /// The merge that brought the commit into the branch.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        merge: Option<Commit>,
+        merge: Option<Box<Commit>>,
     },
     AlreadyBroken {
         /// The oldest commit that is known to fail.

@@ -3,13 +3,19 @@
 //! Whatever came from a log or a commit stays text: in a terminal it holds no control characters,
 //! and in Markdown it stands only inside code spans and fences that it cannot close.
 
+mod actions;
 mod excerpt;
 mod json;
 mod markdown;
+mod notice;
+mod tables;
 mod text;
 mod verdict;
 
-use whobroke_model::{Build, Explanation, Report};
+use whobroke_model::{Breakage, Build, Explanation, Flake, Report, Run};
+
+pub use actions::annotations;
+pub use notice::{Letter, breakage_mail, comment, infrastructure_mail, revert};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -35,11 +41,31 @@ pub fn run(report: &Report, format: Format) -> String {
     }
 }
 
-/// A list has no Markdown of its own: that is the text in a fence.
 pub fn builds(builds: &[Build], format: Format) -> String {
+    list("builds", builds, tables::builds, format)
+}
+
+pub fn breakages(breakages: &[Breakage], format: Format) -> String {
+    list("breakages", breakages, tables::breakages, format)
+}
+
+pub fn runs(runs: &[Run], format: Format) -> String {
+    list("runs", runs, tables::runs, format)
+}
+
+pub fn flakes(flakes: &[Flake], format: Format) -> String {
+    list("flaky", flakes, tables::flakes, format)
+}
+
+/// A list has no Markdown of its own: that is the text in a fence.
+fn list<T: serde::Serialize>(name: &str, items: &[T], table: fn(&[T]) -> String, format: Format) -> String {
     match format {
-        Format::Text => text::builds(builds),
-        Format::Markdown => markdown::fenced("text", text::builds(builds).trim_end()),
-        Format::Json => json::document(&serde_json::json!({ "builds": builds })),
+        Format::Text => table(items),
+        Format::Markdown => markdown::fenced("text", table(items).trim_end()),
+        Format::Json => json::document(&std::collections::BTreeMap::from([(name, items)])),
     }
+}
+
+pub fn mixed_revert(subject: &str) -> String {
+    notice::mixed_revert_warning(subject, |text| format!("“{text}”"))
 }

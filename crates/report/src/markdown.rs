@@ -12,7 +12,7 @@ fn backticks(text: &str, at_least: usize) -> String {
 }
 
 /// A code span, in which mentions, links and HTML are inert.
-fn code(text: &str) -> String {
+pub(crate) fn code(text: &str) -> String {
     let text = plain(text);
     let (ticks, pad) = (backticks(&text, 1), if text.contains('`') || text.is_empty() { " " } else { "" });
     format!("{ticks}{pad}{text}{pad}{ticks}")
@@ -78,22 +78,26 @@ pub(crate) fn run(report: &Report) -> String {
     if report.failures.is_empty() {
         return verdict::all_passed(report, code) + "\n";
     }
-    let blocks = verdict::by_importance(&report.failures).into_iter().take(LISTED).map(failure);
+    let blocks =
+        verdict::by_importance(&report.failures).into_iter().take(LISTED).map(|it| failure(it, None));
     blocks
         .chain(excerpt::more(report.failures.len(), 0).map(|more| more + "\n"))
         .collect::<Vec<_>>()
         .join("\n")
 }
 
-fn failure(failure: &Failure) -> String {
+/// `others` says where else it fails.
+pub(crate) fn failure(failure: &Failure, others: Option<&str>) -> String {
     let (label, detail) = verdict::sentence(&failure.verdict, code);
+    let link =
+        Some(&failure.link).filter(|link| !link.is_empty()).map(|link| format!("[full log](<{link}>)"));
+    let place = [Some(format!("where: {}", verdict::place(failure, code))), others.map(str::to_owned), link];
     format!(
-        "{}\n**{label}** {detail}\n\n- evidence: {}\n{}- where: {}\n- [full log](<{}>)\n{}",
+        "{}\n**{label}** {detail}\n\n- evidence: {}\n{}{}{}",
         headline(&failure.finding),
         failure.verdict.evidence,
         facts(&failure.finding),
-        verdict::place(failure, code),
-        failure.link,
+        place.iter().flatten().map(|item| format!("- {item}\n")).collect::<String>(),
         evidence(&failure.finding, false),
     )
 }

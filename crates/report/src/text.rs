@@ -1,7 +1,7 @@
 //! Reports for a terminal.
 
 use anstyle::{AnsiColor, Style};
-use whobroke_model::{Build, Explanation, Failure, Finding, Outcome, Report};
+use whobroke_model::{Explanation, Failure, Finding, Report};
 
 use crate::excerpt::{self, LISTED, plain, shorten};
 use crate::verdict;
@@ -68,7 +68,7 @@ pub(crate) fn run(report: &Report) -> String {
         .join("\n")
 }
 
-fn failure(failure: &Failure) -> String {
+pub(crate) fn failure(failure: &Failure) -> String {
     let (label, detail) = verdict::sentence(&failure.verdict, plain);
     [
         headline(&failure.finding),
@@ -76,30 +76,7 @@ fn failure(failure: &Failure) -> String {
         fact("evidence", &plain(&failure.verdict.evidence)),
         fact("where", &verdict::place(failure, plain)),
         details(&failure.finding),
-        fact("log", &failure.link),
+        if failure.link.is_empty() { String::new() } else { fact("log", &failure.link) },
     ]
     .concat()
-}
-
-pub(crate) fn builds(builds: &[Build]) -> String {
-    let width = builds.iter().map(|build| build.builder.chars().count()).max().unwrap_or(0);
-    let row = |build: &Build| {
-        let failed = build.steps.iter().filter(|step| step.result.failed());
-        let names = failed
-            .flat_map(|step| [step].into_iter().chain(step.steps.iter().filter(|sub| sub.result.failed())));
-        let row = format!(
-            "{:width$} {:>5}  {}  {}  {:10}  {:9}  {}",
-            build.builder,
-            build.number,
-            humantime::format_rfc3339_seconds(
-                std::time::UNIX_EPOCH + std::time::Duration::from_secs(build.started.unsigned_abs())
-            ),
-            build.commit.short(),
-            build.reason.as_str(),
-            build.result.map_or("running", Outcome::as_str),
-            names.map(|step| plain(&step.name)).collect::<Vec<_>>().join(", "),
-        );
-        format!("{}\n", row.trim_end())
-    };
-    builds.iter().map(row).collect()
 }

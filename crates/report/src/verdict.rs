@@ -2,7 +2,7 @@
 
 use whobroke_model::{Commit, Failure, Judgement, Outcome, Report, Verdict};
 
-type Quote = fn(&str) -> String;
+pub(crate) type Quote = fn(&str) -> String;
 
 /// What someone must act on comes first.
 pub(crate) fn by_importance(failures: &[Failure]) -> Vec<&Failure> {

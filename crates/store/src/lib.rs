@@ -1,7 +1,10 @@
 //! The history of builds, in SQLite. All SQL is in this crate.
 
+mod breakages;
 mod builds;
+mod history;
 mod logs;
+mod outbox;
 mod verdicts;
 
 use std::path::Path;
@@ -13,9 +16,13 @@ use sqlx::{SqlSafeStr, SqlitePool};
 
 pub use builds::{BuildId, Line, NewBuild, StepId};
 pub use logs::LogWriter;
-pub use verdicts::KnownBuild;
+pub use outbox::{Intention, Pending};
+pub use verdicts::{Judged, KnownBuild};
 
-const MIGRATIONS: &[(&str, &str)] = &[("builds", include_str!("../migrations/0001_builds.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("builds", include_str!("../migrations/0001_builds.sql")),
+    ("tests and delivery", include_str!("../migrations/0002_tests_and_delivery.sql")),
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -80,6 +87,38 @@ fn now() -> i64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_history_from_each_earlier_schema_opens_whole() {
+        use whobroke_model::{CommitId, Outcome, Reason, Step};
+        for version in 1..MIGRATIONS.len() {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("history.sqlite");
+            let old = Store::open_with(&path, &MIGRATIONS[..version]).await.unwrap();
+            let line = Line { builder: "b", recipe: "r" };
+            let new = NewBuild {
+                line,
+                commit: &CommitId("c".into()),
+                worker: "w",
+                reason: Reason::Head,
+                serves: None,
+            };
+            let (build, _) = old.start_build(&new).await.unwrap();
+            let step = old.start_step(build, "s").await.unwrap();
+            let mut log = old.log_writer(step);
+            log.write(b"kept").await.unwrap();
+            log.flush().await.unwrap();
+            old.finish_step(step, &Step { name: "s".into(), ..Step::default() }, &[]).await.unwrap();
+            old.finish_build(build, Outcome::Success).await.unwrap();
+            let before = old.builds(None, None, 9).await.unwrap();
+            old.close().await;
+
+            let (store, mut text) = (Store::open(&path).await.unwrap(), Vec::new());
+            store.read_log(step, &mut text).await.unwrap();
+            assert_eq!((store.builds(None, None, 9).await.unwrap(), &text[..]), (before, &b"kept"[..]));
+            assert!(store.pending(1).await.unwrap().is_empty());
+        }
+    }
 
     #[tokio::test]
     async fn a_history_from_a_newer_release_is_refused() {

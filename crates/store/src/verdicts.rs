@@ -1,8 +1,8 @@
 //! Verdicts, and what earlier builds contribute to the next.
 
-use whobroke_model::{CommitId, Failure, Signature, Verdict};
+use whobroke_model::{Breakage, CommitId, Failure, Signature, Verdict};
 
-use crate::{BuildId, Line, Result, Store};
+use crate::{BuildId, Intention, Line, Result, Store};
 
 /// A build that a later one can be compared with.
 pub struct KnownBuild {
@@ -12,9 +12,24 @@ pub struct KnownBuild {
     pub green: bool,
 }
 
+/// All that follows from judging one build. It is stored whole or not at all.
+pub struct Judged<'a> {
+    pub build: BuildId,
+    pub failures: &'a [Failure],
+    /// Those that are new or changed.
+    pub breakages: &'a [Breakage],
+    pub intentions: &'a [Intention],
+}
+
 impl Store {
-    pub async fn record_verdicts(&self, build: BuildId, failures: &[Failure]) -> Result<()> {
+    pub async fn record(&self, Judged { build, failures, breakages, intentions }: Judged<'_>) -> Result<()> {
         let mut transaction = self.pool.begin().await?;
+        for breakage in breakages {
+            crate::breakages::save(&mut transaction, breakage).await?;
+        }
+        for intention in intentions {
+            crate::outbox::enqueue(&mut transaction, intention).await?;
+        }
         for failure in failures {
             for finding in failure.finding.and_related() {
                 sqlx::query("INSERT INTO verdict (build, signature, kind, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
@@ -68,32 +83,5 @@ impl Store {
             .map(|body| serde_json::from_str::<Verdict>(body))
             .collect::<serde_json::Result<Vec<_>>>()?;
         Ok(verdicts.iter().filter_map(|verdict| Some(verdict.judgement.culprit()?.id.clone())).collect())
-    }
-
-    /// How often the failure has lately shown as a flake, and how often it has been absent from a
-    /// step that passed. Runs in which it was really broken count as neither.
-    pub async fn flake_record(
-        &self,
-        line: Line<'_>,
-        step: &str,
-        signature: &Signature,
-    ) -> Result<(u32, u32)> {
-        let record = sqlx::query_as(
-            "SELECT count(*) FILTER (WHERE seen AND kind = 'flaky'),
-                    count(*) FILTER (WHERE NOT seen AND (kind = 'flaky' OR (passed AND reason <> 'partial')))
-             FROM (SELECT build.reason, verdict.kind, step.result IN ('success', 'warnings') AS passed,
-                          EXISTS (SELECT 1 FROM finding WHERE finding.step = step.id AND signature = $4) AS seen
-                   FROM build JOIN step ON step.build = build.id AND step.name = $3
-                   LEFT JOIN verdict ON verdict.build = coalesce(build.serves, build.id) AND verdict.signature = $4
-                   WHERE builder = $1 AND recipe = $2 AND step.result IN ('success', 'warnings', 'failure')
-                   ORDER BY build.id DESC LIMIT 300) AS recent",
-        );
-        Ok(record
-            .bind(line.builder)
-            .bind(line.recipe)
-            .bind(step)
-            .bind(signature.as_str())
-            .fetch_one(&self.pool)
-            .await?)
     }
 }

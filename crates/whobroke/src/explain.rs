@@ -1,16 +1,19 @@
 //! `whobroke explain`: one log to findings.
 
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use whobroke_forge::Actions;
 use whobroke_input::Sink;
+use whobroke_model::Explanation;
 use whobroke_triage::{Baseline, Excerpts, Rules, Triage};
 
 use crate::output::{Found, Style};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The log: plain, gz, zst, xz or a zip from GitHub Actions; `-` reads standard input
+    /// The log: plain, gz, zst, xz, zip, the URL of a GitHub Actions run or job, or `-` for standard input
     log: PathBuf,
     #[command(flatten)]
     style: Style,
@@ -23,6 +26,9 @@ pub struct Args {
     /// A TOML file of further rules; may be repeated
     #[arg(long, value_name = "FILE")]
     rules: Vec<PathBuf>,
+    /// In a GitHub Actions job, also write annotations and the step summary
+    #[arg(long)]
+    github: bool,
     /// Refuse compressed input that unpacks to more than this
     #[arg(long, value_name = "MIB", default_value_t = whobroke_input::DEFAULT_LIMIT >> 20)]
     max_unpacked: u64,
@@ -47,6 +53,9 @@ pub fn run(args: &Args) -> Result<Found> {
     }
     read(&args.log, args.max_unpacked, &mut Red(&mut triage))?;
     let explanation = triage.finish();
+    if args.github {
+        tell_github(&explanation)?;
+    }
     args.style.print(|format| whobroke_report::explanation(&explanation, format))?;
     Ok(Found::any(&explanation.findings))
 }
@@ -57,8 +66,42 @@ fn is_stdin(path: &Path) -> bool {
 
 fn read(path: &Path, limit_in_mib: u64, sink: &mut dyn Sink) -> Result<()> {
     let name = if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() };
-    whobroke_input::read_path(path, limit_in_mib.saturating_mul(1 << 20), sink)
-        .with_context(|| format!("cannot read {name}"))
+    let limit = limit_in_mib.saturating_mul(1 << 20);
+    let read = if name.starts_with("https://") || name.starts_with("http://") {
+        crate::block_on(read_actions(&name, limit, sink))
+    } else {
+        whobroke_input::read_path(path, limit, sink).map_err(Into::into)
+    };
+    read.with_context(|| format!("cannot read {name}"))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+async fn read_actions(link: &str, limit: u64, sink: &mut dyn Sink) -> Result<()> {
+    let actions = Actions::new(link, variable)?;
+    for job in actions.jobs().await? {
+        let mut log = tempfile::tempfile()?;
+        actions.download(&job, limit, &mut log).await?;
+        log.rewind()?;
+        sink.member(&job.name);
+        whobroke_input::read(&mut log, limit, sink)?;
+    }
+    Ok(())
+}
+
+/// The runner reads its commands from standard error too, which leaves standard output to the report.
+fn tell_github(explanation: &Explanation) -> Result<()> {
+    eprint!(
+        "{}",
+        whobroke_report::annotations(explanation, &variable("GITHUB_WORKSPACE").unwrap_or_default())
+    );
+    let Some(path) = variable("GITHUB_STEP_SUMMARY") else { return Ok(()) };
+    let summary = whobroke_report::explanation(explanation, whobroke_report::Format::Markdown);
+    let file = std::fs::OpenOptions::new().create(true).append(true).open(&path);
+    file.and_then(|mut file| file.write_all(summary.as_bytes()))
+        .with_context(|| format!("cannot write the step summary to {path}"))
 }
 
 struct Red<'a>(&'a mut Triage);

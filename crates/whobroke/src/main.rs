@@ -1,6 +1,7 @@
 //! The command line: arguments, terminal output and exit codes.
 
 mod demo;
+mod errands;
 mod explain;
 mod output;
 mod progress;
@@ -38,6 +39,16 @@ enum Command {
     Builds(records::BuildsArgs),
     /// Print the log of a past build
     Log(records::LogArgs),
+    /// List breakages and how they ended, or the runs of one test or signature
+    History(records::HistoryArgs),
+    /// List the failures that are known to be flaky
+    Flaky(records::FlakyArgs),
+    /// Open a pull request that reverts a confirmed culprit
+    Revert(errands::RevertArgs),
+    /// Warn if a pull request mixes a revert with other commits
+    CheckPull(errands::CheckPullArgs),
+    /// Send the comments, statuses and mail that are still in the outbox
+    Deliver(project::Project),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page
@@ -67,6 +78,11 @@ fn dispatch(command: Command) -> Result<Found> {
         Command::Demo(args) => return block_on(demo::run(args)),
         Command::Builds(args) => block_on(records::builds(args))?,
         Command::Log(args) => block_on(records::log(args))?,
+        Command::History(args) => block_on(records::history(args))?,
+        Command::Flaky(args) => block_on(records::flaky(args))?,
+        Command::Revert(args) => block_on(errands::revert(args))?,
+        Command::CheckPull(args) => return block_on(errands::check_pull(args)),
+        Command::Deliver(project) => block_on(errands::deliver(project))?,
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "whobroke", &mut text)
         }

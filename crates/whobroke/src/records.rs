@@ -1,8 +1,8 @@
-//! `whobroke builds` and `whobroke log`: what the history holds.
+//! `whobroke builds`, `log`, `history` and `flaky`: what the history holds.
 
 use std::io::{self, IsTerminal};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::output::Style;
 use crate::project::Project;
@@ -64,4 +64,55 @@ pub async fn log(args: LogArgs) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct HistoryArgs {
+    /// A test's name, or a finding's signature
+    name: Option<String>,
+    /// Show only this builder's
+    #[arg(long, value_name = "NAME")]
+    builder: Option<String>,
+    /// The most entries to list
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    limit: u32,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub async fn history(args: HistoryArgs) -> Result<()> {
+    let (store, builder) = (args.project.history().await?.store, args.builder.as_deref());
+    let Some(name) = &args.name else {
+        let breakages = store.breakages(builder, args.limit).await?;
+        return args.style.print(|format| whobroke_report::breakages(&breakages, format));
+    };
+    let runs = store.runs(name, builder, args.limit as usize).await?;
+    if runs.is_empty() {
+        let similar = store.tests_like(name).await?;
+        let hint = if similar.is_empty() {
+            String::new()
+        } else {
+            format!("; these names hold it:\n  {}", similar.join("\n  "))
+        };
+        bail!("no run of `{name}` is known{hint}");
+    }
+    args.style.print(|format| whobroke_report::runs(&runs, format))
+}
+
+#[derive(clap::Args)]
+pub struct FlakyArgs {
+    /// Show only this builder's
+    #[arg(long, value_name = "NAME")]
+    builder: Option<String>,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub async fn flaky(args: FlakyArgs) -> Result<()> {
+    let flakes = args.project.history().await?.store.flakes(args.builder.as_deref()).await?;
+    args.style.print(|format| whobroke_report::flakes(&flakes, format))
 }

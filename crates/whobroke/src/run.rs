@@ -25,6 +25,9 @@ pub struct Args {
     /// Build the head in an empty directory
     #[arg(long)]
     clean: bool,
+    /// Build and judge, but send no comment, status, mail or revert
+    #[arg(long)]
+    dry_run: bool,
     /// Run only this builder; may be repeated
     #[arg(long, value_name = "NAME")]
     builder: Vec<String>,
@@ -35,8 +38,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Found> {
     let (config, state) = args.project.load(&args.command).await?;
-    let request =
-        Request { state, revision: args.rev, since: args.since, clean: args.clean, builders: args.builder };
+    let request = Request {
+        state,
+        revision: args.rev,
+        since: args.since,
+        clean: args.clean,
+        dry_run: args.dry_run,
+        builders: args.builder,
+    };
     let report = judge(&config, &request, &args.style).await?;
     Ok(Found::any(&report.failures))
 }

@@ -13,7 +13,7 @@ use super::schema::{Builder, Command, File};
 pub struct ConfigError(String);
 
 #[derive(Default)]
-pub(super) struct Document {
+pub(crate) struct Document {
     pub path: PathBuf,
     pub text: String,
 }
@@ -64,6 +64,7 @@ impl Document {
             }
             self.check_steps(builder)?;
         }
+        self.check_delivery(&file)?;
         Ok(file)
     }
 
@@ -121,6 +122,13 @@ impl Document {
                     step.run.span(),
                     "the command is empty".to_owned(),
                     "say what to run, as in `run = \"make check\"`",
+                ));
+            }
+            if let Some(error) = step.results.iter().find_map(|pattern| glob::Pattern::new(pattern).err()) {
+                return Err(self.error(
+                    step.name.span(),
+                    format!("in this step's `results`: {error}"),
+                    "write a path, in which `*` and `**/` may stand",
                 ));
             }
             let leaves = |path: &&Spanned<PathBuf>| {

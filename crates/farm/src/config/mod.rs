@@ -1,6 +1,7 @@
 //! `whobroke.toml`: finding it, reading it, and what a bare command stands for.
 
 mod check;
+mod delivery;
 mod schema;
 
 use std::path::{Path, PathBuf};
@@ -24,6 +25,12 @@ pub struct Config {
     pub(crate) workers: Vec<Worker>,
     pub(crate) blame: schema::Blame,
     pub(crate) rules: Rules,
+    pub(crate) link: Option<String>,
+    pub(crate) forge: Option<delivery::ForgeConfig>,
+    pub(crate) mail: Option<delivery::MailConfig>,
+    pub(crate) secret_variables: Vec<String>,
+    /// For errors that show only when a secret is read.
+    pub(crate) document: Document,
 }
 
 impl Config {
@@ -77,6 +84,8 @@ impl Config {
         }
         Ok(Self {
             source,
+            secret_variables: file.secret_variables(),
+            link: file.project.link.clone(),
             head: branch.cloned().unwrap_or_else(|| "HEAD".to_owned()),
             builders: if command.is_empty() {
                 file.builder
@@ -86,6 +95,9 @@ impl Config {
             workers: file.worker,
             blame: file.blame,
             rules,
+            forge: file.forge,
+            mail: file.mail,
+            document,
         })
     }
 }

@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 use whobroke_model::Signature;
 
+use super::delivery::{ForgeConfig, MailConfig};
+
 /// LLVM's lab allows a step this much silence.
 const DEFAULT_SILENCE: Duration = Duration::from_secs(1200);
 
@@ -18,6 +20,8 @@ pub(crate) struct File {
     pub project: Project,
     #[serde(default)]
     pub blame: Blame,
+    pub forge: Option<ForgeConfig>,
+    pub mail: Option<MailConfig>,
     #[serde(default, rename = "server")]
     _server: Server,
     #[serde(default)]
@@ -36,6 +40,8 @@ pub(crate) struct Project {
     _poll: Option<Limit>,
     #[serde(default)]
     pub rules: Vec<Spanned<PathBuf>>,
+    /// Where others can read a build's log, with `{builder}` and `{build}` in it.
+    pub link: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,8 +67,9 @@ pub(crate) type Environment = BTreeMap<String, String>;
 #[serde(deny_unknown_fields)]
 pub(crate) struct Worker {
     pub name: Spanned<String>,
-    #[serde(rename = "password_env")]
-    _password_env: Option<String>,
+    pub password_env: Option<String>,
+    /// Who is mailed about its infrastructure failures.
+    pub owner: Option<Spanned<String>>,
     /// It is a share of this machine, such as one of its GPUs.
     #[serde(default)]
     pub local: bool,
@@ -82,6 +89,9 @@ pub(crate) struct Builder {
     pub env: Environment,
     #[serde(default)]
     pub step: Vec<StepConfig>,
+    /// It sends nothing.
+    #[serde(default)]
+    pub silent: bool,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +101,9 @@ pub(crate) struct StepConfig {
     pub run: Spanned<Command>,
     /// A shell command that runs only the tests in `"$@"`.
     pub rerun: Option<String>,
+    /// Globs for lit's JSON and for JUnit XML, from the working directory.
+    #[serde(default)]
+    pub results: Vec<String>,
     pub workdir: Option<Spanned<PathBuf>>,
     #[serde(default)]
     pub env: Environment,
@@ -110,7 +123,7 @@ fn default_silence() -> Limit {
     Limit(Some(DEFAULT_SILENCE))
 }
 
-fn yes() -> bool {
+pub(super) fn yes() -> bool {
     true
 }
 
@@ -152,6 +165,7 @@ impl Builder {
             name: given("check".to_owned()),
             run: given(run),
             rerun: None,
+            results: Vec::new(),
             workdir: Some(given(within)),
             env: Environment::new(),
             silence_timeout: default_silence(),
@@ -166,6 +180,7 @@ impl Builder {
             projects: Vec::new(),
             env: Environment::new(),
             step: vec![step],
+            silent: false,
         }
     }
 

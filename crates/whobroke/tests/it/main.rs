@@ -1,7 +1,13 @@
 //! Runs the real binary, with real git and real tools. `scripts/test` installs them.
 
 mod command_line;
+mod fake_github;
+mod gitea;
+mod github;
+mod history;
 mod input;
+mod mail;
+mod servers;
 mod steps;
 mod support;
 mod tools;

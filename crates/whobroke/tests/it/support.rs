@@ -65,10 +65,11 @@ impl Sandbox {
         let ours = Path::new(env!("CARGO_BIN_EXE_whobroke")).parent().unwrap();
         let mut command = Command::new("bash");
         command.args(["-c", script]).current_dir(self.path(""));
-        command.env(
-            "PATH",
-            format!("{}:/usr/lib/llvm-22/bin:{}", ours.display(), std::env::var("PATH").unwrap()),
-        );
+        // LLVM's directory has a lit too, whose Python lacks what time-outs need.
+        let (with_lit, others): (Vec<_>, Vec<_>) = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+            .partition(|folder| folder.join("lit").exists());
+        let folders = [vec![ours.to_owned()], with_lit, vec!["/usr/lib/llvm-22/bin".into()], others].concat();
+        command.env("PATH", std::env::join_paths(folders).unwrap());
         command
             .env("SCRATCH", self.root.path())
             .env("XDG_STATE_HOME", self.root.path())

@@ -3,21 +3,21 @@
 use crate::support::{Sandbox, text, verdicts};
 
 /// Does not compile while `syntax` holds an error. Otherwise each file in `t/` is a test.
-const CHECK: &str = r#"
+pub const CHECK: &str = r#"
 [ ! -s syntax ] || { cat syntax; exit 1; }
 for test in t/*; do
   if sh $test; then echo "PASS: ${test#t/}"; else echo "FAIL: ${test#t/}"; status=1; fi
 done
 exit ${status:-0}"#;
 const ERROR: (&str, &str) = ("syntax", "a.c:1:1: error: expected ';'\n");
-const SINCE: &str = "--since base -- sh check";
+pub const SINCE: &str = "--since base -- sh check";
 
-fn project(files: &[(&str, &str)]) -> Sandbox {
+pub fn project(files: &[(&str, &str)]) -> Sandbox {
     Sandbox::repository(&[&[("check", CHECK), ("t/a", "true"), ("t/b", "true")], files].concat())
 }
 
 /// Commits the files among others, and returns the commit.
-fn land(sandbox: &Sandbox, files: &[(&str, &str)]) -> String {
+pub fn land(sandbox: &Sandbox, files: &[(&str, &str)]) -> String {
     sandbox.filler(2);
     let commit = sandbox.commit("change", files);
     sandbox.filler(1);

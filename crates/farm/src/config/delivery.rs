@@ -1,0 +1,175 @@
+//! The tables that say where results go. Without them, nothing is sent.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use toml::Spanned;
+use whobroke_forge::{App, Credentials, Flavour, Forge, Mailer};
+
+use super::check::{ConfigError, Document};
+use super::schema::{File, yes};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ForgeConfig {
+    #[serde(default)]
+    pub kind: Flavour,
+    api: Option<Spanned<String>>,
+    repo: Spanned<String>,
+    token_env: Option<Spanned<String>>,
+    token_file: Option<Spanned<PathBuf>>,
+    app: Option<AppConfig>,
+    #[serde(default = "yes")]
+    pub comments: bool,
+    #[serde(default = "yes")]
+    pub statuses: bool,
+    /// The most pull requests to open in a day that revert a culprit unasked.
+    #[serde(default)]
+    pub automatic_reverts_per_day: u32,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AppConfig {
+    id: u64,
+    installation: u64,
+    key_file: Spanned<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MailConfig {
+    smtp: Spanned<String>,
+    user: Option<String>,
+    password_env: Option<Spanned<String>>,
+    from: Spanned<String>,
+    #[serde(default = "yes")]
+    pub authors: bool,
+    #[serde(default)]
+    pub lists: Vec<Spanned<String>>,
+}
+
+impl File {
+    /// The variables that hold our secrets. The code under test must not see them.
+    pub fn secret_variables(&self) -> Vec<String> {
+        let (forge, mail) =
+            (self.forge.iter().map(|it| &it.token_env), self.mail.iter().map(|it| &it.password_env));
+        let workers = self.worker.iter().filter_map(|worker| worker.password_env.clone());
+        forge.chain(mail).flatten().map(|name| name.get_ref().clone()).chain(workers).collect()
+    }
+}
+
+impl Document {
+    fn secret_variable(&self, name: &Spanned<String>) -> Result<String, ConfigError> {
+        let value = std::env::var(name.get_ref()).ok().filter(|value| !value.trim().is_empty());
+        value.ok_or_else(|| {
+            self.error(
+                name.span(),
+                "this variable is not set".to_owned(),
+                "set it, or use --dry-run to send nothing",
+            )
+        })
+    }
+
+    fn secret_file(&self, path: &Spanned<PathBuf>) -> Result<String, ConfigError> {
+        let text = std::fs::read_to_string(self.path.with_file_name("").join(path.get_ref()));
+        text.map_err(|problem| {
+            self.error(
+                path.span(),
+                format!("cannot read the file: {problem}"),
+                "give a path relative to this file",
+            )
+        })
+    }
+
+    pub(super) fn check_delivery(&self, file: &File) -> Result<(), ConfigError> {
+        let mail = file.mail.iter().flat_map(|mail| mail.lists.iter().chain([&mail.from]));
+        if let Some(wrong) = mail
+            .chain(file.worker.iter().flat_map(|worker| &worker.owner))
+            .find(|to| !whobroke_forge::is_address(to.get_ref()))
+        {
+            return Err(self.error(
+                wrong.span(),
+                "this is not a mail address".to_owned(),
+                "write name@host, or Name <name@host>",
+            ));
+        }
+        let Some(forge) = &file.forge else { return Ok(()) };
+        let is_name = |part: &str| {
+            !part.trim_matches('.').is_empty()
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        if !forge.repo.get_ref().split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name))
+        {
+            return Err(self.error(
+                forge.repo.span(),
+                "this does not name a repository".to_owned(),
+                "write \"owner/name\"",
+            ));
+        }
+        if [forge.token_env.is_some(), forge.token_file.is_some(), forge.app.is_some()]
+            .iter()
+            .filter(|&&given| given)
+            .count()
+            != 1
+        {
+            return Err(self.error(
+                forge.repo.span(),
+                "the forge needs one way to sign in".to_owned(),
+                "give one of `token_env`, `token_file` and `app`",
+            ));
+        }
+        self.api(forge).map(drop)
+    }
+
+    fn api(&self, forge: &ForgeConfig) -> Result<url::Url, ConfigError> {
+        let usual = (forge.kind == Flavour::GitHub).then_some("https://api.github.com");
+        let url = forge
+            .api
+            .as_ref()
+            .map(|api| api.get_ref().as_str())
+            .or(usual)
+            .and_then(|api| api.parse::<url::Url>().ok());
+        url.filter(|url| url.scheme().starts_with("http")).ok_or_else(|| {
+            let span = forge.api.as_ref().unwrap_or(&forge.repo).span();
+            self.error(
+                span,
+                "the forge's API needs a URL".to_owned(),
+                "write it as `api = \"https://host/api/v1\"`",
+            )
+        })
+    }
+
+    pub fn forge(&self, forge: &ForgeConfig) -> Result<Forge, ConfigError> {
+        let credentials = match (&forge.token_env, &forge.token_file, &forge.app) {
+            (Some(name), ..) => Credentials::Token(self.secret_variable(name)?.trim().to_owned()),
+            (_, Some(path), _) => {
+                Credentials::Token(self.secret_file(path)?.trim_start_matches('\u{feff}').trim().to_owned())
+            }
+            (.., Some(app)) => Credentials::App(
+                App::new(app.id, app.installation, self.secret_file(&app.key_file)?.as_bytes()).ok_or_else(
+                    || {
+                        self.error(
+                            app.key_file.span(),
+                            "the file holds no RSA private key".to_owned(),
+                            "use the .pem file from the App's settings",
+                        )
+                    },
+                )?,
+            ),
+            _ => Credentials::None,
+        };
+        Forge::new(forge.kind, self.api(forge)?, forge.repo.get_ref(), credentials).map_err(|error| {
+            self.error(forge.repo.span(), error.to_string(), "check this machine's CA certificates")
+        })
+    }
+
+    pub fn mailer(&self, mail: &MailConfig) -> Result<Mailer, ConfigError> {
+        let password = mail.password_env.as_ref().map(|name| self.secret_variable(name)).transpose()?;
+        let login = (mail.user.is_some() || password.is_some())
+            .then(|| (mail.user.clone().unwrap_or_default(), password.unwrap_or_default()));
+        Mailer::new(mail.smtp.get_ref(), mail.from.get_ref(), login).map_err(|error| {
+            self.error(mail.smtp.span(), error.to_string(), "write \"smtps://host\" or \"smtp://host:port\"")
+        })
+    }
+}

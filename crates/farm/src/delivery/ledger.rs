@@ -1,0 +1,221 @@
+//! After a build is judged: opens and follows breakages, and stores them, the verdicts and what to
+//! send in one transaction.
+
+use std::collections::HashMap;
+
+use whobroke_blame::{Sequel, follow, is_revert};
+use whobroke_model::{Breakage, Commit, CommitId, Failure, Judgement, Status};
+use whobroke_store::Judged;
+
+use super::notice::{AUTOMATIC_REVERT, Notice};
+use crate::build::Built;
+use crate::config::Builder;
+use crate::error::Result;
+use crate::event::Event;
+use crate::run::Engine;
+
+const DAY: u64 = 24 * 3600;
+/// How far after a culprit its revert or re-land is looked for.
+const FOLLOWED_COMMITS: usize = 20_000;
+
+impl Engine<'_> {
+    pub async fn settle(&self, builder: &Builder, head: &Built, failures: &[Failure]) -> Result<()> {
+        let speaks = !builder.silent && (self.config.forge.is_some() || self.config.mail.is_some());
+        let mut breakages = self.follow_breakages(builder, head, failures).await?;
+        for failure in failures.iter().filter(|failure| failure.verdict.judgement.culprit().is_some()) {
+            let (branch, last_bad) = (self.branch.clone(), self.head.id.clone());
+            let new = Breakage {
+                failure: failure.clone(),
+                status: Status::Open,
+                branch,
+                last_bad,
+                announced: speaks,
+            };
+            // A second look at an old commit must not reopen what has ended since.
+            let stands = |known: &Breakage| match known.status {
+                Status::Open => known.announced,
+                Status::Cleared { .. } => false,
+                _ => true,
+            };
+            if !self
+                .state
+                .store
+                .breakages_of(&new.culprit().id)
+                .await?
+                .iter()
+                .any(|known| is_same(known, &new) && stands(known))
+            {
+                breakages.push(new);
+            }
+        }
+        let notices =
+            if speaks { self.notices(builder, head, failures, &breakages).await? } else { Vec::new() };
+        let mut intentions: Vec<_> = notices.iter().map(Notice::intention).collect();
+        if self.dry_run {
+            notices
+                .iter()
+                .for_each(|notice| (self.tell)(Event::Note(&format!("would send {}", notice.describe()))));
+            intentions.clear();
+            // What was announced changes only together with its announcement.
+            for mut breakage in std::mem::take(&mut breakages) {
+                let known = self.state.store.breakages_of(&breakage.culprit().id).await?;
+                breakage.announced = false;
+                if !known.iter().any(|known| known.announced && is_same(known, &breakage)) {
+                    breakages.push(breakage);
+                }
+            }
+        }
+        Ok(self
+            .state
+            .store
+            .record(Judged { build: head.id, failures, breakages: &breakages, intentions: &intentions })
+            .await?)
+    }
+
+    /// The builder's earlier breakages that this build changes.
+    async fn follow_breakages(
+        &self,
+        builder: &Builder,
+        head: &Built,
+        failures: &[Failure],
+    ) -> Result<Vec<Breakage>> {
+        let repository = &self.mirror.repository;
+        let mut histories: HashMap<CommitId, Option<Vec<Commit>>> = HashMap::new();
+        let mut changed = Vec::new();
+        for before in self.state.store.followed_breakages(builder.name()).await? {
+            // Another branch, or a look back at an older commit, says nothing of how it ended.
+            let is_older = self.head.id != before.last_bad
+                && repository.is_ancestor(&self.head.id, &before.last_bad).await;
+            let landed = &before.landed().id;
+            if !histories.contains_key(landed) {
+                let kept = repository.is_ancestor(landed, &self.head.id).await;
+                let after = if kept {
+                    Some(repository.after(landed, &self.head.id, FOLLOWED_COMMITS).await?)
+                } else {
+                    None
+                };
+                histories.insert(landed.clone(), after.map(crate::bases::printable));
+            }
+            let since = histories[landed].as_deref();
+            if is_older || before.branch != self.branch || (since.is_none() && self.branch.is_empty()) {
+                continue;
+            }
+            let own = &before.failure.finding;
+            let shows = |failure: &&Failure| {
+                failure.finding.and_related().any(|found| found.signature == own.signature)
+            };
+            let verdict = failures.iter().find(shows).map(|failure| &failure.verdict);
+            let mut after = before.clone();
+            follow(&mut after, &Sequel { head: &self.head, trial: &head.trial, verdict, since });
+            changed.extend((after != before).then_some(after));
+        }
+        Ok(changed)
+    }
+
+    async fn notices(
+        &self,
+        builder: &Builder,
+        head: &Built,
+        failures: &[Failure],
+        breakages: &[Breakage],
+    ) -> Result<Vec<Notice>> {
+        let (store, mut notices) = (&self.state.store, Vec::new());
+        let (forge, mails) = (self.config.forge.as_ref(), self.config.mail.is_some());
+        let mut reverts_left = forge.map_or(0, |forge| forge.automatic_reverts_per_day);
+        reverts_left =
+            reverts_left.saturating_sub(store.intended_lately(AUTOMATIC_REVERT, DAY.cast_signed()).await?);
+        let mut told: Vec<&CommitId> = Vec::new();
+        for breakage in breakages.iter().filter(|breakage| breakage.announced) {
+            let commit = &breakage.landed().id;
+            let stored = store.breakages_of(commit).await?;
+            let is_news = stored.iter().all(|known| {
+                !(known.announced && is_same(known, breakage) && known.status == breakage.status)
+            });
+            if !is_news || told.contains(&commit) {
+                continue;
+            }
+            told.push(commit);
+            let unchanged =
+                stored.iter().filter(|known| breakages.iter().all(|changed| !is_same(known, changed)));
+            let mut all = unchanged.chain(breakages).filter(|it| it.announced && it.landed().id == *commit);
+            let resolved = all.all(|it| it.status != Status::Open);
+            notices.extend(
+                forge.filter(|forge| forge.comments).map(|_| Notice::Comment { commit: commit.clone() }),
+            );
+            notices.extend(mails.then(|| Notice::Mail { commit: commit.clone(), resolved }));
+            if reverts_left > 0
+                && breakage.status == Status::Open
+                && stored.iter().all(|known| !known.announced)
+            {
+                reverts_left -= 1;
+                notices.push(Notice::Revert { commit: breakage.culprit().id.clone() });
+            }
+        }
+        for failure in failures
+            .iter()
+            .filter(|failure| mails && matches!(failure.verdict.judgement, Judgement::Infrastructure { .. }))
+        {
+            let is_its = |name: &String| *name == failure.worker;
+            let worker = self.config.workers.iter().find(|worker| is_its(worker.name.get_ref()));
+            // Where this machine stands in for the builder's worker, it has that worker's owner.
+            let worker = worker
+                .or_else(|| self.config.workers.iter().find(|worker| builder.workers.contains(&worker.name)));
+            let day = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / DAY;
+            let owner = worker.and_then(|worker| worker.owner.as_ref());
+            notices.extend(owner.map(|to| Notice::WorkerMail {
+                to: to.get_ref().clone(),
+                day,
+                failure: Box::new(failure.clone()),
+            }));
+        }
+        notices.extend(forge.filter(|forge| forge.statuses).map(|_| self.status(builder, head, failures)));
+        if forge.is_some_and(|forge| forge.comments) && self.may_mix_reverts().await? {
+            notices.push(Notice::CheckPulls { head: self.head.id.clone() });
+        }
+        Ok(notices)
+    }
+
+    /// Whether a revert is among the commits under test, which makes it worth asking the forge.
+    async fn may_mix_reverts(&self) -> Result<bool> {
+        let Some(since) = &self.since else { return Ok(false) };
+        let commits = self.mirror.repository.after(since, &self.head.id, 250).await?;
+        Ok(commits.iter().any(|commit| is_revert(&format!("{}\n{}", commit.subject, commit.body))))
+    }
+
+    /// `error` tells a reader that the build is red through no fault of the code.
+    fn status(&self, builder: &Builder, head: &Built, failures: &[Failure]) -> Notice {
+        let excused = |failure: &&Failure| {
+            matches!(failure.verdict.judgement, Judgement::Flaky { .. } | Judgement::Infrastructure { .. })
+        };
+        let worst = failures
+            .iter()
+            .min_by_key(|failure| (excused(failure), failure.verdict.judgement.culprit().is_none()));
+        let worst = worst.filter(|_| head.trial.steps.iter().any(|step| step.result.failed()));
+        let description = worst.map_or("passed".to_owned(), |failure| {
+            let by = failure
+                .verdict
+                .judgement
+                .culprit()
+                .map(|culprit| format!(" by {}", culprit.id.short()))
+                .unwrap_or_default();
+            let what = failure.finding.test.as_ref().unwrap_or(&failure.finding.headline);
+            format!("{}{by}: {what}", failure.verdict.judgement.as_str().replace('_', " "))
+        });
+        let state =
+            worst.map_or("success", |failure| if excused(&failure) { "error" } else { "failure" }).to_owned();
+        let link = self.public_link(builder.name(), head.number);
+        Notice::Status {
+            commit: self.head.id.clone(),
+            builder: builder.name().to_owned(),
+            state,
+            description,
+            link,
+        }
+    }
+}
+
+fn is_same(one: &Breakage, other: &Breakage) -> bool {
+    one.failure.builder == other.failure.builder
+        && one.failure.finding.signature == other.failure.finding.signature
+        && one.culprit().id == other.culprit().id
+}

@@ -1,0 +1,206 @@
+//! Pull requests, comments and statuses on GitHub and Gitea. Each write is safe to repeat.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+use whobroke_model::CommitId;
+
+use crate::http::{Api, Credentials, Result, SendError};
+
+/// Starts our comment, unseen. It is how we find the comment again, so it must not change.
+const MARKER: &str = "<!-- whobroke -->\n";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Flavour {
+    #[default]
+    GitHub,
+    Gitea,
+}
+
+pub struct Forge {
+    api: Api,
+    flavour: Flavour,
+    /// `owner/name`.
+    repo: String,
+}
+
+fn number(pull: &Value) -> Option<u32> {
+    pull["number"].as_u64()?.try_into().ok()
+}
+
+impl Forge {
+    pub fn new(flavour: Flavour, api: Url, repo: &str, credentials: Credentials) -> Result<Self> {
+        // GitHub asks for a second between writes, which also keeps them under its 80 a minute.
+        let spacing = Duration::from_secs(u64::from(flavour == Flavour::GitHub));
+        Ok(Self { api: Api::new(api, credentials, spacing)?, flavour, repo: repo.to_owned() })
+    }
+
+    fn path(&self, rest: &str) -> String {
+        format!("repos/{}/{rest}", self.repo)
+    }
+
+    /// The pull request whose merging put the commit in this repository.
+    pub async fn merged_pull(&self, commit: &CommitId) -> Result<Option<u32>> {
+        let found = match self.flavour {
+            Flavour::GitHub => self.api.list(&self.path(&format!("commits/{commit}/pulls")), "").await,
+            Flavour::Gitea => {
+                self.api.get(&self.path(&format!("commits/{commit}/pull"))).await.map(|pull| vec![pull])
+            }
+        };
+        let mut pulls = match found {
+            // Gitea says this of a commit without one, and GitHub of a commit that was never pushed.
+            Err(SendError::Refused { status, .. })
+                if status == if self.flavour == Flavour::Gitea { 404 } else { 422 } =>
+            {
+                return self.api.get(&format!("repos/{}", self.repo)).await.map(|_| None);
+            }
+            other => other?,
+        };
+        let is_ours = |pull: &Value| {
+            pull["base"]["repo"]["full_name"]
+                .as_str()
+                .is_none_or(|name| name.eq_ignore_ascii_case(&self.repo))
+        };
+        pulls.retain(|pull| pull["merged_at"].is_string() && is_ours(pull));
+        pulls.sort_by_key(|pull| (pull["merge_commit_sha"] != commit.0, pull["merged_at"].to_string()));
+        Ok(pulls.first().and_then(number))
+    }
+
+    /// The open pull requests whose newest commit this is.
+    pub async fn open_pulls(&self, head: &CommitId) -> Result<Vec<u32>> {
+        let path = if self.flavour == Flavour::GitHub {
+            format!("commits/{head}/pulls")
+        } else {
+            "pulls?state=open".to_owned()
+        };
+        let pulls = match self.api.list(&self.path(&path), "").await {
+            Err(SendError::Refused { status: 422, .. }) => Vec::new(),
+            other => other?,
+        };
+        Ok(pulls
+            .iter()
+            .filter(|pull| pull["state"] == "open" && pull["head"]["sha"] == head.0)
+            .filter_map(number)
+            .collect())
+    }
+
+    /// The messages of a pull request's commits, merges left out.
+    pub async fn pull_messages(&self, pull: u32) -> Result<Vec<String>> {
+        let commits = self.api.list(&self.path(&format!("pulls/{pull}/commits")), "").await?;
+        let own = commits
+            .iter()
+            .filter(|commit| commit["parents"].as_array().is_none_or(|parents| parents.len() < 2));
+        Ok(own.filter_map(|commit| Some(commit["commit"]["message"].as_str()?.to_owned())).collect())
+    }
+
+    /// Makes our one comment on the pull request say `body`. With `create` off, only an existing
+    /// comment is changed.
+    pub async fn set_comment(&self, pull: u32, body: &str, create: bool) -> Result<()> {
+        let (path, body) =
+            (self.path(&format!("issues/{pull}/comments")), format!("{MARKER}{}", body.trim_end()));
+        let mut comments = self.api.list(&path, "").await?;
+        comments.retain(|comment| {
+            comment["body"].as_str().is_some_and(|text| text.starts_with(MARKER.trim_end()))
+        });
+        if !comments.is_empty() {
+            let login = self.login().await?;
+            comments.retain(|comment| self.is_ours(comment, login.as_deref()));
+        }
+        let own_path = |comment: &Value| self.path(&format!("issues/comments/{}", comment["id"]));
+        match comments.first() {
+            Some(ours) if ours["body"] != body => {
+                drop(self.api.write(Method::PATCH, &own_path(ours), &json!({"body": body})).await?)
+            }
+            None if create => drop(self.api.write(Method::POST, &path, &json!({"body": body})).await?),
+            _ => {}
+        }
+        // A request that we gave up on may have landed after its retry.
+        for double in comments.iter().skip(1) {
+            self.api.send(Method::DELETE, self.api.url(&own_path(double))?, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Apps, and the token of a GitHub Actions job, have no user to ask about.
+    async fn login(&self) -> Result<Option<String>> {
+        if matches!(self.api.credentials, Credentials::App(_)) {
+            return Ok(None);
+        }
+        match self.api.get("user").await {
+            Err(SendError::Refused { status: 403, .. }) if self.flavour == Flavour::GitHub => {
+                Ok(Some("github-actions[bot]".to_owned()))
+            }
+            user => Ok(user?["login"].as_str().map(str::to_owned)),
+        }
+    }
+
+    fn is_ours(&self, comment: &Value, login: Option<&str>) -> bool {
+        match (&self.api.credentials, comment["performed_via_github_app"]["id"].as_u64()) {
+            (Credentials::App(app), Some(id)) => id == app.id,
+            (Credentials::App(_), None) => comment["user"]["type"] == "Bot",
+            _ => comment["user"]["login"].as_str() == login,
+        }
+    }
+
+    /// `state` is `success`, `failure` or `error`.
+    pub async fn set_status(
+        &self,
+        commit: &CommitId,
+        context: &str,
+        state: &str,
+        description: &str,
+        link: Option<&str>,
+    ) -> Result<()> {
+        let description: String = description.chars().take(140).collect();
+        let status =
+            json!({"state": state, "context": context, "description": description, "target_url": link});
+        self.api.write(Method::POST, &self.path(&format!("statuses/{commit}")), &status).await.map(drop)
+    }
+
+    /// The URL to push to, the `Authorization` header for it, and the default branch.
+    pub async fn remote(&self) -> Result<(String, String, String)> {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+        let repo = self.api.get(&format!("repos/{}", self.repo)).await?;
+        let text = |field: &str| {
+            repo[field]
+                .as_str()
+                .map(str::to_owned)
+                .ok_or_else(|| SendError::refused(format!("the repository has no {field}")))
+        };
+        let login =
+            BASE64_STANDARD.encode(format!("x-access-token:{}", self.api.token().await?.unwrap_or_default()));
+        Ok((text("clone_url")?, format!("Authorization: Basic {login}"), text("default_branch")?))
+    }
+
+    /// The link to the pull request from `branch`, open or closed, if there is one.
+    pub async fn pull_from(&self, branch: &str, base: &str) -> Result<Option<String>> {
+        let owner = self.repo.split('/').next().unwrap_or_default();
+        let pull = match self.flavour {
+            Flavour::GitHub => {
+                self.api.list(&self.path(&format!("pulls?state=all&head={owner}:{branch}")), "").await?.pop()
+            }
+            Flavour::Gitea => {
+                match self.api.get(&self.path(&format!("pulls/{}/{branch}", base.replace('/', "%2F")))).await
+                {
+                    Err(SendError::Refused { status: 404, .. }) => None,
+                    pull => Some(pull?),
+                }
+            }
+        };
+        Ok(pull.map(|pull| pull["html_url"].as_str().unwrap_or_default().to_owned()))
+    }
+
+    /// Returns its link.
+    pub async fn open_pull(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<String> {
+        let title: String = title.chars().take(250).collect();
+        let pull = json!({"head": branch, "base": base, "title": title, "body": body});
+        Ok(self.api.write(Method::POST, &self.path("pulls"), &pull).await?["html_url"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned())
+    }
+}

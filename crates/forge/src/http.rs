@@ -1,0 +1,203 @@
+//! Requests to a forge's REST API, within its limits.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use reqwest::header::{ACCEPT, HeaderMap, LINK};
+use reqwest::{Method, Response, StatusCode};
+use serde_json::Value;
+use url::Url;
+
+use crate::app::App;
+
+const MAX_PAGES: usize = 100;
+const MAX_WAIT: u64 = 24 * 3600;
+
+/// Why something could not be sent, by what to do about it.
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    #[error("the rate limit is used up for {0} s")]
+    Wait(u32),
+    /// It may or may not have arrived, and is worth trying again.
+    #[error("{0}")]
+    Passing(String),
+    #[error("{message}")]
+    Refused { status: u16, message: String },
+}
+
+impl SendError {
+    pub fn refused(message: impl ToString) -> Self {
+        Self::Refused { status: 0, message: message.to_string() }
+    }
+}
+
+impl From<reqwest::Error> for SendError {
+    fn from(error: reqwest::Error) -> Self {
+        // The URL may be a signed one, and the cause is at the end of the chain.
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        Self::Passing(causes.last().map(ToString::to_string).unwrap_or_default())
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, SendError>;
+
+pub enum Credentials {
+    None,
+    Token(String),
+    App(App),
+}
+
+pub(crate) struct Api {
+    client: reqwest::Client,
+    root: Url,
+    pub credentials: Credentials,
+    /// An App's token, and when it was issued.
+    issued: RefCell<Option<(String, Instant)>>,
+    /// The least time between two writes.
+    spacing: Duration,
+    last_write: Cell<Option<Instant>>,
+}
+
+impl Api {
+    pub fn new(root: Url, credentials: Credentials, spacing: Duration) -> Result<Self> {
+        crate::use_ring();
+        let client = reqwest::Client::builder()
+            .user_agent(concat!("whobroke/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(15))
+            .read_timeout(Duration::from_secs(30));
+        Ok(Self {
+            client: client.build()?,
+            root,
+            credentials,
+            issued: RefCell::default(),
+            spacing,
+            last_write: Cell::default(),
+        })
+    }
+
+    pub fn url(&self, path: &str) -> Result<Url> {
+        format!("{}/{path}", self.root.as_str().trim_end_matches('/')).parse().map_err(SendError::refused)
+    }
+
+    pub async fn token(&self) -> Result<Option<String>> {
+        let app = match &self.credentials {
+            Credentials::None => return Ok(None),
+            Credentials::Token(token) => return Ok(Some(token.clone())),
+            Credentials::App(app) => app,
+        };
+        // The token lasts an hour.
+        if let Some((token, _)) =
+            self.issued.borrow().as_ref().filter(|(_, at)| at.elapsed() < Duration::from_secs(3000))
+        {
+            return Ok(Some(token.clone()));
+        }
+        let url = self.url(&format!("app/installations/{}/access_tokens", app.installation))?;
+        let reply: Value = self.send_as(Some(app.jwt()?), Method::POST, url, None).await?.json().await?;
+        let token = reply["token"]
+            .as_str()
+            .ok_or_else(|| SendError::refused("the App's installation gave no token"))?;
+        self.issued.replace(Some((token.to_owned(), Instant::now())));
+        Ok(Some(token.to_owned()))
+    }
+
+    pub async fn send(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Response> {
+        let token = self.token().await?;
+        if method == Method::GET {
+            return self.send_as(token, method, url, body).await;
+        }
+        if let Some(last) = self.last_write.get() {
+            tokio::time::sleep(self.spacing.saturating_sub(last.elapsed())).await;
+        }
+        let sent = self.send_as(token, method, url, body).await;
+        self.last_write.set(Some(Instant::now()));
+        sent
+    }
+
+    async fn send_as(
+        &self,
+        token: Option<String>,
+        method: Method,
+        url: Url,
+        body: Option<&Value>,
+    ) -> Result<Response> {
+        let what = format!("{method} {}", url.path());
+        let mut request = self.client.request(method, url).header(ACCEPT, "application/vnd.github+json");
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        let response = request.send().await?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let headers = response.headers().clone();
+        let reply: Value = response.json().await.unwrap_or_default();
+        let message = format!("{what}: {status} {}", reply["message"].as_str().unwrap_or_default())
+            .trim_end()
+            .to_owned();
+        Err(match wait(status, &headers, &message) {
+            Some(seconds) => SendError::Wait(seconds.min(MAX_WAIT) as u32),
+            None if status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT => {
+                SendError::Passing(message)
+            }
+            None => SendError::Refused { status: status.as_u16(), message },
+        })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        Ok(self.send(Method::GET, self.url(path)?, None).await?.json().await?)
+    }
+
+    pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
+        Ok(self.send(method, self.url(path)?, Some(body)).await?.json().await?)
+    }
+
+    /// Every page of a list, which is the reply itself or else its `field`.
+    pub async fn list(&self, path: &str, field: &str) -> Result<Vec<Value>> {
+        let mut url = self.url(path)?;
+        url.query_pairs_mut().append_pair("per_page", "100").append_pair("limit", "50");
+        let mut items = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let response = self.send(Method::GET, url.clone(), None).await?;
+            let next = next_page(response.headers());
+            let mut page: Value = response.json().await?;
+            let page = if page.is_array() {
+                page.as_array_mut()
+            } else {
+                page.get_mut(field).and_then(Value::as_array_mut)
+            };
+            items.append(
+                page.ok_or_else(|| SendError::refused(format!("GET {} did not give a list", url.path())))?,
+            );
+            // Only the query is taken from the link, so the token goes nowhere else.
+            match next {
+                Some(next) => url.set_query(next.query()),
+                None => return Ok(items),
+            }
+        }
+        Err(SendError::refused(format!("{} has more than {MAX_PAGES} pages", url.path())))
+    }
+}
+
+fn next_page(headers: &HeaderMap) -> Option<Url> {
+    let link = headers.get(LINK)?.to_str().ok()?.split(',').find(|link| link.contains("rel=\"next\""))?;
+    link.split(['<', '>']).nth(1)?.parse().ok()
+}
+
+/// How long GitHub's documentation says to wait after this reply, if it is about a limit.
+fn wait(status: StatusCode, headers: &HeaderMap, message: &str) -> Option<u64> {
+    let number = |name: &str| headers.get(name)?.to_str().ok()?.parse::<u64>().ok();
+    if !matches!(status.as_u16(), 403 | 429 | 503) {
+        return None;
+    }
+    let reset =
+        || Some(number("x-ratelimit-reset")?.saturating_sub(std::time::UNIX_EPOCH.elapsed().ok()?.as_secs()));
+    let used_up = || (number("x-ratelimit-remaining") == Some(0)).then(reset)?;
+    let secondary =
+        || (status == StatusCode::TOO_MANY_REQUESTS || message.contains("rate limit")).then_some(60);
+    number("retry-after").or_else(used_up).or_else(secondary)
+}

@@ -1,0 +1,78 @@
+//! A blamed failure, followed from its culprit to its end, and what is known of single tests.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Commit, CommitId, Failure, Judgement, Signature};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Open,
+    /// `by` is the first commit that was seen to pass.
+    Fixed { by: Commit },
+    Reverted {
+        by: Commit,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        relanded: Option<Commit>,
+    },
+    /// The blame no longer stands.
+    Cleared { reason: String },
+}
+
+/// One `introduced` failure of one builder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breakage {
+    #[serde(flatten)]
+    pub failure: Failure,
+    #[serde(flatten)]
+    pub status: Status,
+    pub branch: String,
+    /// The newest commit that is known to fail.
+    pub last_bad: CommitId,
+    /// Whether anyone is to be told of it.
+    pub announced: bool,
+}
+
+impl Breakage {
+    pub fn culprit(&self) -> &Commit {
+        self.failure.verdict.judgement.culprit().expect("only an introduced failure is a breakage")
+    }
+
+    /// The commit whose author answers for it here: the culprit, or the merge that brought it in.
+    pub fn landed(&self) -> &Commit {
+        match &self.failure.verdict.judgement {
+            Judgement::Introduced { merge: Some(merge), .. } => merge,
+            _ => self.culprit(),
+        }
+    }
+}
+
+/// Which tests a step ran, by the runner's own account.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TestResults {
+    pub passed: Vec<String>,
+    pub failed: Vec<String>,
+}
+
+/// One build's result for one test or signature.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Run {
+    pub builder: String,
+    pub build: u32,
+    pub commit: CommitId,
+    pub passed: bool,
+}
+
+/// A failure that was judged flaky.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Flake {
+    pub builder: String,
+    pub signature: Signature,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
+    pub headline: String,
+    pub failed: u32,
+    pub runs: u32,
+    pub rate: f64,
+}

@@ -1,0 +1,189 @@
+//! A test runner's own record of its results: lit's JSON (`lit -o`) and JUnit XML.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use whobroke_model::{ExcerptLine, Explanation, Finding, Kind, Signature, TestResults};
+
+use crate::{Excerpts, Rules, Triage, display};
+
+const MAX_FINDINGS: usize = 10_000;
+const SHOWN: usize = 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ResultsError {
+    #[error("not lit's JSON: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("not XML: {0}")]
+    Xml(#[from] roxmltree::Error),
+    #[error("not JUnit XML: its root is <{0}>")]
+    Root(String),
+}
+
+/// The tests of one or more result files.
+#[derive(Default)]
+pub struct Results {
+    passed: Vec<String>,
+    /// With each test's output.
+    failed: Vec<(String, String)>,
+}
+
+impl Results {
+    pub fn read(&mut self, text: &str) -> Result<(), ResultsError> {
+        let text = text.trim_start_matches('\u{feff}').trim_start();
+        if text.starts_with('<') { self.read_junit(text) } else { self.read_lit(text) }
+    }
+
+    fn read_lit(&mut self, text: &str) -> Result<(), ResultsError> {
+        #[derive(Deserialize)]
+        struct File {
+            tests: Vec<Test>,
+        }
+        #[derive(Deserialize)]
+        struct Test {
+            name: String,
+            code: String,
+            output: Option<String>,
+        }
+        for Test { name, code, output } in serde_json::from_str::<File>(text)?.tests {
+            match code.as_str() {
+                "PASS" | "FLAKYPASS" | "XFAIL" | "FIXED" => self.passed.push(name),
+                "UNSUPPORTED" | "SKIPPED" | "EXCLUDED" => {}
+                _ => self.failed.push((name, output.unwrap_or_default())),
+            }
+        }
+        Ok(())
+    }
+
+    fn read_junit(&mut self, text: &str) -> Result<(), ResultsError> {
+        let document = roxmltree::Document::parse(text)?;
+        let root = document.root_element().tag_name().name();
+        if !root.starts_with("testsuite") {
+            return Err(ResultsError::Root(root.to_owned()));
+        }
+        for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
+            let (class, own) =
+                (case.attribute("classname").unwrap_or_default(), case.attribute("name").unwrap_or_default());
+            let name =
+                if class.is_empty() || class == own { own.to_owned() } else { format!("{class}.{own}") };
+            let child = |tag: &str| case.children().find(|node| node.has_tag_name(tag));
+            if let Some(failure) = child("failure").or_else(|| child("error")) {
+                let parts = [
+                    failure.attribute("message"),
+                    failure.text(),
+                    child("system-out").and_then(|out| out.text()),
+                ];
+                self.failed.push((name, parts.into_iter().flatten().collect::<Vec<_>>().join("\n")));
+            } else if child("skipped").is_none()
+                && !matches!(case.attribute("status"), Some("notrun" | "disabled"))
+            {
+                self.passed.push(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what the files know to what the log says, and returns the results of both. A test goes
+    /// by its name in the file. Its evidence comes from the log, or from the file if the log has
+    /// no more than its name.
+    pub fn merge(self, explanation: &mut Explanation, rules: &Rules) -> TestResults {
+        if !self.passed.is_empty() || !self.failed.is_empty() {
+            explanation.passed = self.passed;
+            explanation.ran_tests = true;
+        }
+        let failed: Vec<(String, String)> =
+            self.failed.into_iter().map(|(name, output)| (display::safe(&name), output)).collect();
+        let detailed = adopt_names(&mut explanation.findings, &failed);
+        let mut places = HashMap::new();
+        for (name, output) in failed.iter().filter(|(name, _)| !detailed.contains(name)) {
+            let found = explain(name, output, rules);
+            let findings = &mut explanation.findings;
+            match places.get(&found.signature) {
+                Some(&place) => {
+                    let known: &mut Finding = &mut findings[place];
+                    known.tests.extend(
+                        known.test.clone().filter(|_| known.count == 1).into_iter().chain(found.test),
+                    );
+                    known.count += 1;
+                }
+                None if findings.len() >= MAX_FINDINGS => explanation.omitted += 1,
+                None => {
+                    places.insert(found.signature.clone(), findings.len());
+                    findings.push(found);
+                }
+            }
+        }
+        let failed = explanation.findings.iter().flat_map(Finding::and_related).flat_map(Finding::test_names);
+        TestResults { passed: explanation.passed.clone(), failed: failed.cloned().collect() }
+    }
+}
+
+/// Gives the log's tests the files' names for them, drops the findings that the files say better,
+/// and returns the tests that are left.
+fn adopt_names(findings: &mut Vec<Finding>, failed: &[(String, String)]) -> HashSet<String> {
+    // Runners spell one test differently in logs and files: `a/b.py::T::t` is `a.b.T.t`, and a log
+    // may leave out the start.
+    let words = |name: &str| -> Vec<String> {
+        name.split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty() && *word != "py")
+            .map(str::to_owned)
+            .collect()
+    };
+    let mut by_ending: HashMap<String, &String> =
+        failed.iter().map(|(name, _)| (name.clone(), name)).collect();
+    for (name, _) in failed {
+        let words = words(name);
+        for start in 0..words.len().min(8) {
+            by_ending.entry(words[start..].join("\0")).or_insert(name);
+        }
+    }
+    let adopt = |finding: &mut Finding| {
+        let mut is_in_files = false;
+        for test in finding.test.iter_mut().chain(&mut finding.tests) {
+            if let Some(&name) = by_ending.get(test).or_else(|| by_ending.get(&words(test).join("\0"))) {
+                test.clone_from(name);
+                is_in_files = true;
+            }
+        }
+        is_in_files
+    };
+    findings.retain_mut(|finding| {
+        for related in &mut finding.related {
+            adopt(related);
+        }
+        let is_bare = adopt(finding) && finding.excerpt.len() <= 1 && finding.related.is_empty();
+        let is_guess = finding.test.is_none() && matches!(&finding.rule[..], "wording" | "last-output");
+        failed.is_empty() || !(is_bare || is_guess)
+    });
+    findings.iter().flat_map(Finding::and_related).flat_map(Finding::test_names).cloned().collect()
+}
+
+/// The excerpt's line numbers count within the test's output.
+fn explain(name: &str, output: &str, rules: &Rules) -> Finding {
+    let mut triage = Triage::new(rules, Excerpts::Total(SHOWN));
+    triage.feed(output.as_bytes());
+    let mut found = triage.finish().findings;
+    let deepest =
+        found.iter().position(|found| matches!(found.kind, Kind::Crash | Kind::Sanitizer)).unwrap_or(0);
+    let own = Signature::of(&["test", name]);
+    let finding = match (deepest < found.len()).then(|| found.swap_remove(deepest)) {
+        Some(found) if matches!(&found.rule[..], "crash" | "sanitizer") => found,
+        Some(found) => Finding { kind: Kind::Test, signature: own, related: Vec::new(), ..found },
+        None => {
+            let excerpt: Vec<_> = output
+                .lines()
+                .zip(1..)
+                .take(SHOWN)
+                .map(|(text, line)| ExcerptLine { line, text: display::line(text) })
+                .collect();
+            let headline = excerpt.first().map_or("failed".to_owned(), |row| row.text.clone());
+            Finding { excerpt, ..Finding::new(Kind::Test, "results", headline, own) }
+        }
+    };
+    Finding {
+        test: Some(name.to_owned()),
+        tests: Vec::new(),
+        source: Some("the test's recorded output".to_owned()),
+        ..finding
+    }
+}

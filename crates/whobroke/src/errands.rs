@@ -1,0 +1,55 @@
+//! `whobroke deliver`, `whobroke revert` and `whobroke check-pull`.
+
+use anyhow::{Result, ensure};
+
+use crate::output::{self, Found};
+use crate::progress::Progress;
+use crate::project::Project;
+
+pub async fn deliver(project: Project) -> Result<()> {
+    let (config, state) = project.load(&[]).await?;
+    let progress = Progress::default();
+    let left = whobroke_farm::deliver(&config, &state, &|event| progress.show(event)).await?;
+    ensure!(left == 0, "{left} left in the outbox");
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct RevertArgs {
+    /// A commit that a run has blamed
+    commit: String,
+    /// Print the pull request instead of opening it
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub async fn revert(args: RevertArgs) -> Result<()> {
+    let (config, state) = args.project.load(&[]).await?;
+    output::bytes(
+        (whobroke_farm::revert(&config, &state, &args.commit, args.dry_run).await? + "\n").as_bytes(),
+    )
+}
+
+#[derive(clap::Args)]
+pub struct CheckPullArgs {
+    /// The pull request's number
+    number: u32,
+    /// Print the warning, and post nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    project: Project,
+}
+
+pub async fn check_pull(args: CheckPullArgs) -> Result<Found> {
+    let (config, state) = args.project.load(&[]).await?;
+    let mixed = whobroke_farm::check_pull(&config, &state, args.number, args.dry_run).await?;
+    let message = mixed.as_deref().map_or(
+        "This pull request mixes no revert with other commits.".to_owned(),
+        whobroke_report::mixed_revert,
+    );
+    output::bytes((message + "\n").as_bytes())?;
+    Ok(Found::any(mixed.as_slice()))
+}

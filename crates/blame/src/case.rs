@@ -5,6 +5,7 @@
 
 use whobroke_model::{Commit, CommitId, Finding, Judgement, Kind, Verdict};
 
+use crate::follow::is_revert;
 use crate::investigation::Settings;
 use crate::odds::{Prior, Tally};
 use crate::range::Range;
@@ -239,6 +240,21 @@ impl<'a> Judge<'a> {
                 )
             }
             Conclusion::AtBase(base) => {
+                let later = self.range.line(&self.case.head, |id| id == base).into_iter().skip(1).rev();
+                let reverts =
+                    later.filter(|id| self.range.commit(id).is_some_and(|commit| is_revert(&commit.subject)));
+                if let Some(revert) = reverts.take(CHECKED_FIXES).find(|id| !records.contains_key(id)) {
+                    return (
+                        self.ask(
+                            revert,
+                            worker,
+                            clean,
+                            Record::default(),
+                            "a build of a revert that may have fixed it",
+                        ),
+                        Vec::new(),
+                    );
+                }
                 let evidence = format!("{}, before the commits under test", self.counted(records, base));
                 (settled(Judgement::AlreadyBroken { since: base.clone() }, evidence), vec![base])
             }

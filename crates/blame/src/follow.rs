@@ -1,6 +1,6 @@
 //! What became of a breakage: reverts, fixes and re-lands, told by commit messages and later builds.
 
-use whobroke_model::{Breakage, Commit, Judgement, Status, Verdict};
+use whobroke_model::{Breakage, Commit, Judgement, Signature, Status, Verdict};
 
 use crate::trial::{Observer, Seen, Trial};
 
@@ -22,6 +22,17 @@ pub fn follow(breakage: &mut Breakage, sequel: &Sequel) {
         return;
     };
     if breakage.status == Status::Open {
+        let (failure, trials) = (&breakage.failure, std::slice::from_ref(sequel.trial));
+        match Observer::new(&failure.step, &failure.finding, trials)
+            .beside(&breakage.beside)
+            .read(sequel.trial)
+        {
+            Seen::Passes => breakage.passes += 1,
+            Seen::Fails => {
+                (breakage.passes, breakage.beside) = (0, beside(sequel.trial, &breakage.failure.step));
+            }
+            Seen::Blocked | Seen::Unclear => return,
+        }
         breakage.status = ending(breakage, sequel, since).unwrap_or_default();
     }
     let culprit = breakage.culprit().clone();
@@ -43,7 +54,10 @@ fn ending(breakage: &Breakage, sequel: &Sequel, since: &[Commit]) -> Option<Stat
     let revert = since
         .iter()
         .rfind(|commit| reverts(commit, breakage.culprit()) || reverts(commit, breakage.landed()));
-    let is_steady = matches!(breakage.failure.verdict.judgement, Judgement::Introduced { rate: None, .. });
+    let (rate, is_steady) = match breakage.failure.verdict.judgement {
+        Judgement::Introduced { rate: Some(rate), .. } => (rate, false),
+        _ => (1.0, true),
+    };
     let cleared = |reason: &str| Some(Status::Cleared { reason: reason.to_owned() });
     match sequel.verdict.map(|verdict| &verdict.judgement) {
         Some(Judgement::Flaky { .. }) if is_steady => cleared("the failure has turned out to be flaky"),
@@ -59,19 +73,30 @@ fn ending(breakage: &Breakage, sequel: &Sequel, since: &[Commit]) -> Option<Stat
             }))
         }
         Some(_) => None,
-        None => {
-            let (failure, trials) = (&breakage.failure, std::slice::from_ref(sequel.trial));
-            let passes =
-                Observer::new(&failure.step, &failure.finding, trials).read(sequel.trial) == Seen::Passes;
-            match revert {
-                Some(by) => passes.then(|| Status::Reverted { by: by.clone(), relanded: None }),
-                // One pass says little about a test that now fails only sometimes.
-                None if !passes || !is_steady => None,
-                None if sequel.head.id == breakage.last_bad => cleared("the same commit has passed since"),
-                None => Some(Status::Fixed { by: sequel.head.clone() }),
-            }
+        // The odds that a test which is still broken would have passed this often.
+        None if breakage.passes == 0
+            || (revert.is_none() && (1.0 - rate).powf(breakage.passes.into()) > 0.001) =>
+        {
+            None
         }
+        None if sequel.head.id == breakage.last_bad => {
+            cleared("the same commit has passed since").filter(|_| is_steady)
+        }
+        None => Some(revert.map_or(Status::Fixed { by: sequel.head.clone() }, |by| Status::Reverted {
+            by: by.clone(),
+            relanded: None,
+        })),
     }
+}
+
+/// The signatures of the step's failures.
+pub fn beside(trial: &Trial, step: &str) -> Vec<Signature> {
+    trial
+        .findings()
+        .filter(|(of, _)| of.name == step)
+        .map(|(_, found)| found.signature.clone())
+        .take(500)
+        .collect()
 }
 
 /// A subject without the pull request numbers that squashing appends.
@@ -89,7 +114,7 @@ pub fn is_revert(message: &str) -> bool {
         || message.contains("This reverts commit ")
 }
 
-fn reverts(commit: &Commit, target: &Commit) -> bool {
+pub(crate) fn reverts(commit: &Commit, target: &Commit) -> bool {
     let hashes = commit
         .body
         .split("reverts commit")

@@ -14,7 +14,7 @@ mod search;
 mod trial;
 
 pub use case::{Case, is_infrastructure};
-pub use follow::{Sequel, follow, is_revert};
+pub use follow::{Sequel, beside, follow, is_revert};
 pub use investigation::{Experiment, Investigation, Settings};
 pub use odds::Tally;
 pub use range::Range;

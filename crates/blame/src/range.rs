@@ -18,6 +18,10 @@ impl Range {
         Self { bases, commits: commits.into_iter().map(|commit| (commit.id.clone(), commit)).collect() }
     }
 
+    pub fn has_revert_of(&self, target: &Commit) -> bool {
+        self.commits.values().any(|commit| crate::follow::reverts(commit, target))
+    }
+
     pub(crate) fn commit(&self, id: &CommitId) -> Option<&Commit> {
         self.commits.get(id)
     }

@@ -92,6 +92,12 @@ impl<'a> Observer<'a> {
         observer
     }
 
+    /// Adds failures that earlier builds showed beside this one.
+    pub fn beside(mut self, companions: &'a [Signature]) -> Self {
+        self.companions.extend(companions);
+        self
+    }
+
     /// A test that goes on failing with other words has not been broken a second time.
     fn is_same(&self, other: &Finding) -> bool {
         let own = self.finding;
@@ -118,10 +124,11 @@ impl<'a> Observer<'a> {
         let named = !tests.is_empty() && tests.iter().all(|test| step.explanation.passed.contains(test));
         let part_passed = self.finding.step.as_ref().is_some_and(|part| step.passed_parts.contains(part));
         let mut obstacles = step.findings().filter(|other| self.may_be_hidden_by(other)).peekable();
+        let is_whole = step.explanation.omitted == 0 && (tests.is_empty() || !step.explanation.stopped_early);
         if step.result.passed()
             || named
             || (part_passed && self.precedes_tests)
-            || (obstacles.peek().is_none() && step.explanation.omitted == 0)
+            || (obstacles.peek().is_none() && is_whole)
         {
             Seen::Passes
         } else if step.only.is_some() {
@@ -137,24 +144,27 @@ impl<'a> Observer<'a> {
             return false;
         }
         match (&own.test, &other.test) {
+            (_, Some(_)) if self.precedes_tests && !is_build_error(other) => false,
             // A crash hides what the test would have found; a mismatch shows that it did not crash.
             (Some(_), Some(test)) if own.test_names().contains(test) => other.kind != Kind::Test,
             (Some(one), Some(two)) => {
                 suite(one).is_none() || suite(one) != suite(two) || own.step != other.step
             }
-            (None, Some(_)) => !self.precedes_tests,
-            (_, None) => true,
+            _ => true,
         }
     }
 }
 
-/// lit runs all the tests of a suite, whatever fails.
+/// lit runs all the tests of a suite whatever fails, or else says that it stopped early.
 fn suite(test: &str) -> Option<&str> {
     test.split_once(" :: ").map(|(suite, _)| suite)
 }
 
 pub(crate) fn is_build_error(finding: &Finding) -> bool {
-    matches!(finding.kind, Kind::Compile | Kind::Link | Kind::Configure | Kind::Lint)
+    // A module that pytest cannot import stops it before any test, as a compile error would.
+    let is_collection =
+        finding.rule == "pytest" && finding.test.as_ref().is_some_and(|test| test.ends_with(".py"));
+    is_collection || matches!(finding.kind, Kind::Compile | Kind::Link | Kind::Configure | Kind::Lint)
 }
 
 fn obstacle<'a>(findings: impl Iterator<Item = &'a Finding>) -> Seen {

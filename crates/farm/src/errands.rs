@@ -37,8 +37,7 @@ pub async fn revert(config: &Config, state: &Path, revision: &str, dry_run: bool
 }
 
 /// Returns the subject of a revert that shares the pull request with other commits.
-pub async fn check_pull(config: &Config, state: &Path, pull: u32, dry_run: bool) -> Result<Option<String>> {
-    let (state, _lock) = State::claim(state).await?;
+pub async fn check_pull(config: &Config, pull: u32, dry_run: bool) -> Result<Option<String>> {
     let comment = !dry_run && config.forge.as_ref().is_some_and(|forge| forge.comments);
-    Courier::new(config, &|_| {})?.check_pull(&state, pull, comment).await
+    Courier::new(config, &|_| {})?.check_pull(pull, comment).await
 }

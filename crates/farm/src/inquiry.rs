@@ -6,6 +6,7 @@ use whobroke_blame::{Case, Investigation, Settings, Tally, Trial, is_infrastruct
 use whobroke_model::{Commit, Failure, Finding, Judgement, Signature, Verdict};
 use whobroke_store::{BuildId, Line};
 
+use crate::bases::Bases;
 use crate::build::{Built, Order};
 use crate::config::Builder;
 use crate::error::Result;
@@ -121,8 +122,8 @@ impl<'a> Inquiry<'a> {
             workers: self.workers.clone(),
             projects: self.builder.projects.clone(),
         };
-        let mut investigation = Investigation::new(bases.range, settings, head.trial.clone());
-        for case in self.cases(&head.trial, bases.judged).await? {
+        let mut investigation = Investigation::new(bases.range.clone(), settings, head.trial.clone());
+        for case in self.cases(&head.trial, &bases).await? {
             investigation.open(case);
         }
         let mut experiments = self.experiment(&mut investigation, head.id).await?;
@@ -139,7 +140,7 @@ impl<'a> Inquiry<'a> {
         let before = before.map(|place| experiments.swap_remove(place));
         if let Some(before) = &before {
             let known = std::mem::take(&mut self.verdicts);
-            for case in self.cases(&before.trial, bases.judged).await? {
+            for case in self.cases(&before.trial, &bases).await? {
                 if !is_infrastructure(&case.finding) && investigation.is_hidden(&case) {
                     investigation.open(case);
                 }
@@ -160,7 +161,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// A case for each of the build's failures, but for those whose verdict is known without one.
-    async fn cases(&mut self, trial: &Trial, judged: Option<BuildId>) -> Result<Vec<Case>> {
+    async fn cases(&mut self, trial: &Trial, bases: &Bases) -> Result<Vec<Case>> {
         let store = &self.engine.state.store;
         let (mut cases, mut seen) = (Vec::new(), HashSet::new());
         for (step, finding) in trial.findings() {
@@ -168,10 +169,7 @@ impl<'a> Inquiry<'a> {
             if self.verdicts.contains_key(signature) || !seen.insert(signature) {
                 continue;
             }
-            let earlier = match judged {
-                Some(build) => store.verdict(build, signature).await?.and_then(carried_forward),
-                None => None,
-            };
+            let earlier = self.carried_forward(bases, signature).await?;
             let too_many = || Verdict {
                 judgement: Judgement::Undecided {
                     missing: "an investigation of its own".to_owned(),
@@ -193,6 +191,31 @@ impl<'a> Inquiry<'a> {
             });
         }
         Ok(cases)
+    }
+
+    /// A failure that was steady at the previous build, and is still here, needs no experiment. If
+    /// its culprit was reverted since, though, someone else may have broken it anew.
+    async fn carried_forward(&self, bases: &Bases, signature: &Signature) -> Result<Option<Verdict>> {
+        let Some(build) = bases.judged else { return Ok(None) };
+        let since =
+            match self.engine.state.store.verdict(build, signature).await?.map(|verdict| verdict.judgement) {
+                Some(Judgement::Introduced { culprit, rate: None, .. }) => culprit.id,
+                Some(Judgement::AlreadyBroken { since }) => since,
+                _ => return Ok(None),
+            };
+        if self
+            .engine
+            .mirror
+            .repository
+            .commit(&since)
+            .await
+            .is_ok_and(|culprit| bases.range.has_revert_of(&culprit))
+        {
+            return Ok(None);
+        }
+        let evidence =
+            format!("the previous build had the same failure, which goes back to {}", since.short());
+        Ok(Some(Verdict { judgement: Judgement::AlreadyBroken { since }, evidence }))
     }
 
     async fn experiment(&self, investigation: &mut Investigation, serves: BuildId) -> Result<Vec<Built>> {
@@ -264,17 +287,6 @@ impl<'a> Inquiry<'a> {
         }
         Ok(failures)
     }
-}
-
-/// A failure that was steady at the previous build, and is still here, needs no experiment.
-fn carried_forward(earlier: Verdict) -> Option<Verdict> {
-    let since = match earlier.judgement {
-        Judgement::Introduced { culprit, rate: None, .. } => culprit.id,
-        Judgement::AlreadyBroken { since } => since,
-        _ => return None,
-    };
-    let evidence = format!("the previous build had the same failure, which goes back to {}", since.short());
-    Some(Verdict { judgement: Judgement::AlreadyBroken { since }, evidence })
 }
 
 fn agree(one: &Verdict, other: &Verdict) -> bool {

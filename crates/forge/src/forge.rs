@@ -97,11 +97,13 @@ impl Forge {
         Ok(own.filter_map(|commit| Some(commit["commit"]["message"].as_str()?.to_owned())).collect())
     }
 
-    /// Makes our one comment on the pull request say `body`. With `create` off, only an existing
-    /// comment is changed.
-    pub async fn set_comment(&self, pull: u32, body: &str, create: bool) -> Result<()> {
-        let (path, body) =
-            (self.path(&format!("issues/{pull}/comments")), format!("{MARKER}{}", body.trim_end()));
+    /// Makes our one comment on the pull request say what `edit` makes of its present text, if any.
+    pub async fn edit_comment(
+        &self,
+        pull: u32,
+        edit: impl FnOnce(Option<&str>) -> Option<String>,
+    ) -> Result<()> {
+        let path = self.path(&format!("issues/{pull}/comments"));
         let mut comments = self.api.list(&path, "").await?;
         comments.retain(|comment| {
             comment["body"].as_str().is_some_and(|text| text.starts_with(MARKER.trim_end()))
@@ -111,12 +113,14 @@ impl Forge {
             comments.retain(|comment| self.is_ours(comment, login.as_deref()));
         }
         let own_path = |comment: &Value| self.path(&format!("issues/comments/{}", comment["id"]));
-        match comments.first() {
-            Some(ours) if ours["body"] != body => {
-                drop(self.api.write(Method::PATCH, &own_path(ours), &json!({"body": body})).await?)
-            }
-            None if create => drop(self.api.write(Method::POST, &path, &json!({"body": body})).await?),
-            _ => {}
+        let old = comments.first().and_then(|ours| ours["body"].as_str());
+        let new = edit(old.map(|old| old.trim_start_matches(MARKER.trim_end()).trim_start()));
+        if let Some(body) =
+            new.map(|new| format!("{MARKER}{}", new.trim_end())).filter(|body| old != Some(body))
+        {
+            let (method, path) =
+                comments.first().map_or((Method::POST, path), |ours| (Method::PATCH, own_path(ours)));
+            self.api.write(method, &path, &json!({"body": body})).await?;
         }
         // A request that we gave up on may have landed after its retry.
         for double in comments.iter().skip(1) {

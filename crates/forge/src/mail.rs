@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lettre::address::Envelope;
 use lettre::message::{Mailbox, MultiPart};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
@@ -53,7 +54,30 @@ impl Mailer {
         let message = message
             .multipart(MultiPart::alternative_plain_html(mail.text, mail.html))
             .map_err(SendError::refused)?;
-        match tokio::time::timeout(Duration::from_secs(60), self.transport.send(message)).await {
+        let sent = self.post(message.envelope(), &message).await;
+        if !matches!(sent, Err(SendError::Refused { .. })) || mail.to.len() == 1 {
+            return sent;
+        }
+        // One dead address must not cost the others their mail.
+        let mut outcome = sent;
+        for to in message.envelope().to() {
+            let envelope =
+                Envelope::new(Some(self.from.email.clone()), vec![to.clone()]).map_err(SendError::refused)?;
+            match self.post(&envelope, &message).await {
+                Err(SendError::Refused { .. }) => {}
+                other => outcome = Ok(other?),
+            }
+        }
+        outcome
+    }
+
+    async fn post(&self, envelope: &Envelope, message: &Message) -> Result<()> {
+        match tokio::time::timeout(
+            Duration::from_secs(60),
+            self.transport.send_raw(envelope, &message.formatted()),
+        )
+        .await
+        {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(error)) if error.is_permanent() => Err(SendError::refused(error)),
             Ok(Err(error)) => Err(SendError::Passing(error.to_string())),

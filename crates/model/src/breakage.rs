@@ -30,6 +30,12 @@ pub struct Breakage {
     pub branch: String,
     /// The newest commit that is known to fail.
     pub last_bad: CommitId,
+    /// The failures that were seen beside it, and so do not hide it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub beside: Vec<Signature>,
+    /// How many heads in a row have passed since `last_bad`.
+    #[serde(default)]
+    pub passes: u32,
     /// Whether anyone is to be told of it.
     pub announced: bool,
 }

@@ -102,6 +102,9 @@ pub struct Finding {
     /// unsteady for the signature.
     #[serde(skip)]
     pub last_words: Option<String>,
+    /// The tests that ran this one, as CTest runs GoogleTest.
+    #[serde(skip)]
+    pub suites: Vec<String>,
 }
 
 impl Finding {
@@ -122,6 +125,7 @@ impl Finding {
             excerpt: Vec::new(),
             related: Vec::new(),
             last_words: None,
+            suites: Vec::new(),
         }
     }
 
@@ -158,6 +162,9 @@ pub struct Explanation {
     /// Whether the log shows a test runner at work.
     #[serde(skip)]
     pub ran_tests: bool,
+    /// Whether a test runner gave up after some failures, leaving tests unrun.
+    #[serde(skip)]
+    pub stopped_early: bool,
     /// The tests that the log shows passing, where the caller asked for them.
     #[serde(skip)]
     pub passed: Vec<String>,

@@ -8,6 +8,8 @@ use crate::verdict::Quote;
 
 /// GitHub refuses more than 65,536 characters, and bytes are never fewer.
 const MAX_BYTES: usize = 60_000;
+const NOTHING_LEFT: &str = "**Nothing is left to do here.**\n";
+const MIXES: &str = "This pull request mixes the revert";
 const NAMED_BUILDERS: usize = 40;
 
 pub struct Letter {
@@ -115,21 +117,38 @@ fn blocks(groups: &[Group]) -> Vec<String> {
     groups.iter().map(block).collect()
 }
 
-/// `mixed_revert` is the subject of a revert that shares the pull request with other commits.
-pub fn comment(breakages: &[Breakage], mixed_revert: Option<&str>) -> String {
+pub fn comment(breakages: &[Breakage]) -> String {
     let groups = groups(breakages);
-    let open = groups.iter().filter(|group| group.is_open()).count();
-    let opening = match (open, mixed_revert) {
-        (_, Some(subject)) => mixed_revert_warning(subject, code),
-        (0, None) => "**Nothing is left to do here.**".to_owned(),
-        (open, None) => format!("**This pull request introduced {}.**", counted(open as u64, "failure")),
+    let opening = match groups.iter().filter(|group| group.is_open()).count() {
+        0 => NOTHING_LEFT.to_owned(),
+        open => format!("**This pull request introduced {}.**\n", counted(open as u64, "failure")),
     };
-    fit(opening + "\n", blocks(&groups))
+    fit(opening, blocks(&groups))
+}
+
+/// The comment `old` with the warning about this revert in front, or with no warning. The rest
+/// stays, because another machine may have written it. `None` if there is nothing to say.
+pub fn with_warning(old: Option<&str>, revert: Option<&str>) -> Option<String> {
+    let rest = old.map(|old| {
+        if old.starts_with(MIXES) {
+            old.split_once('\n').map_or("", |(_, rest)| rest.trim_start())
+        } else {
+            old
+        }
+    });
+    match revert {
+        Some(subject) => Some(format!(
+            "{}\n\n{}",
+            mixed_revert_warning(subject, code),
+            rest.filter(|rest| *rest != NOTHING_LEFT.trim_end()).unwrap_or_default()
+        )),
+        None => rest.map(|rest| if rest.is_empty() { NOTHING_LEFT } else { rest }.to_owned()),
+    }
 }
 
 pub(crate) fn mixed_revert_warning(subject: &str, quote: Quote) -> String {
     format!(
-        "This pull request mixes the revert {} with other commits. Squashing them would lose the revert from the history; \
+        "{MIXES} {} with other commits. Squashing them would lose the revert from the history; \
          move it to a pull request of its own.",
         quote(&shorten(subject))
     )
@@ -147,8 +166,8 @@ pub fn revert(breakages: &[Breakage], culprit: &Commit) -> (String, String, Stri
     (title, message, fit(reverts, blocks(&groups)))
 }
 
-/// All that one commit broke. `resolved` makes it the reply that closes the thread.
-pub fn breakage_mail(breakages: &[Breakage], resolved: bool) -> Letter {
+/// All that one commit broke. What has ended is only named.
+pub fn breakage_mail(breakages: &[Breakage], is_reply: bool) -> Letter {
     let groups = groups(breakages);
     let subject = breakages.first().map(|first| {
         format!(
@@ -158,13 +177,13 @@ pub fn breakage_mail(breakages: &[Breakage], resolved: bool) -> Letter {
         )
     });
     let section = |group: &Group| match group.0[0] {
-        first if resolved => {
+        first if !group.is_open() => {
             (status(&first.status, plain), format!("It was: {}", shorten(&first.failure.finding.headline)))
         }
         first => section(&first.failure, group.others(plain)),
     };
     letter(
-        format!("{}{}", if resolved { "Re: " } else { "" }, subject.unwrap_or_default()),
+        format!("{}{}", if is_reply { "Re: " } else { "" }, subject.unwrap_or_default()),
         groups.iter().take(excerpt::LISTED).map(section),
     )
 }

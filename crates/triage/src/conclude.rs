@@ -123,25 +123,33 @@ impl Case {
 
 /// A runner's list of failed tests adds no finding for a test whose output was seen.
 fn absorb_mentions(clues: &mut Vec<(Clue, Place)>) {
-    let mut detailed: HashMap<String, usize> = HashMap::default();
+    let mut detailed: HashMap<String, Vec<usize>> = HashMap::default();
     for (place, (clue, _)) in clues.iter().enumerate().filter(|(_, (clue, _))| !clue.mention) {
         for name in clue.tests.iter().chain(&clue.aliases) {
-            detailed.entry(name.clone()).or_insert(place);
+            detailed.entry(name.clone()).or_default().push(place);
         }
     }
     let mut absorbed = vec![false; clues.len()];
     for place in (0..clues.len()).filter(|&place| clues[place].0.mention).collect::<Vec<_>>() {
         let (mention, origin) = clues[place].clone();
-        let Some((name, &owner)) =
-            mention.tests.iter().chain(&mention.aliases).find_map(|name| detailed.get_key_value(name))
+        let full = &mention.tests[0];
+        let Some(name) = [full].into_iter().chain(&mention.aliases).find(|name| detailed.contains_key(*name))
         else {
             continue;
         };
+        let owners = detailed.entry(name.clone()).or_default();
+        // pytest gives a test's full name only in its summary, and two files may use one short name.
+        let in_its_file =
+            |&owner: &usize| clues[owner].0.location.as_ref().is_some_and(|at| full.starts_with(&at.file));
+        let chosen = owners.iter().position(in_its_file).unwrap_or(0);
+        let Some(&owner) = owners.get(chosen) else { continue };
+        if name != full {
+            owners.remove(chosen);
+        }
         absorbed[place] = true;
         let (owner, owner_origin) = &mut clues[owner];
-        // pytest gives a test's full name only in its summary.
         if let Some(short) = owner.tests.iter_mut().find(|test| *test == name) {
-            short.clone_from(&mention.tests[0]);
+            short.clone_from(full);
         }
         if mention.rule == "pytest" && origin.source == owner_origin.source && owner.tests.len() == 1 {
             owner.show_at(2, mention.rows[0].clone());
@@ -251,6 +259,7 @@ fn finding(mut clue: Clue, place: &Place) -> Finding {
         tests: if tests.len() > 1 { tests } else { Vec::new() },
         count: clue.count,
         last_words,
+        suites: clue.aliases,
         location: clue.location,
         reproduce: clue.reproduce.as_deref().map(display::safe),
         step: place.step.as_deref().map(display::line),

@@ -73,6 +73,7 @@ impl Triage {
             running: Some(display::line(&scene.running)).filter(|running| !running.is_empty()),
             last_line: self.last_line,
             ran_tests: scene.ran_tests,
+            stopped_early: scene.stopped_early,
             passed: scene.passed.unwrap_or_default(),
             ..scene.case.conclude(self.excerpts)
         }

@@ -24,6 +24,8 @@ pub enum ResultsError {
 #[derive(Default)]
 pub struct Results {
     passed: Vec<String>,
+    /// lit left some tests unrun, as it does after `--max-failures`.
+    skipped: bool,
     /// With each test's output.
     failed: Vec<(String, String)>,
 }
@@ -48,7 +50,8 @@ impl Results {
         for Test { name, code, output } in serde_json::from_str::<File>(text)?.tests {
             match code.as_str() {
                 "PASS" | "FLAKYPASS" | "XFAIL" | "FIXED" => self.passed.push(name),
-                "UNSUPPORTED" | "SKIPPED" | "EXCLUDED" => {}
+                "UNSUPPORTED" | "EXCLUDED" => {}
+                "SKIPPED" => self.skipped = true,
                 _ => self.failed.push((name, output.unwrap_or_default())),
             }
         }
@@ -90,10 +93,18 @@ impl Results {
         if !self.passed.is_empty() || !self.failed.is_empty() {
             explanation.passed = self.passed;
             explanation.ran_tests = true;
+            explanation.stopped_early |= self.skipped;
         }
         let failed: Vec<(String, String)> =
             self.failed.into_iter().map(|(name, output)| (display::safe(&name), output)).collect();
         let detailed = adopt_names(&mut explanation.findings, &failed);
+        let logged: Vec<String> = explanation
+            .findings
+            .iter()
+            .flat_map(Finding::and_related)
+            .flat_map(Finding::test_names)
+            .cloned()
+            .collect();
         let mut places = HashMap::new();
         for (name, output) in failed.iter().filter(|(name, _)| !detailed.contains(name)) {
             let found = explain(name, output, rules);
@@ -113,8 +124,8 @@ impl Results {
                 }
             }
         }
-        let failed = explanation.findings.iter().flat_map(Finding::and_related).flat_map(Finding::test_names);
-        TestResults { passed: explanation.passed.clone(), failed: failed.cloned().collect() }
+        let failed = failed.into_iter().map(|(name, _)| name).chain(logged);
+        TestResults { passed: explanation.passed.clone(), failed: failed.collect() }
     }
 }
 
@@ -124,23 +135,27 @@ fn adopt_names(findings: &mut Vec<Finding>, failed: &[(String, String)]) -> Hash
     // Runners spell one test differently in logs and files: `a/b.py::T::t` is `a.b.T.t`, and a log
     // may leave out the start.
     let words = |name: &str| -> Vec<String> {
-        name.split(|c: char| !c.is_alphanumeric() && c != '_')
-            .filter(|word| !word.is_empty() && *word != "py")
-            .map(str::to_owned)
-            .collect()
+        let (path, parameters) = name.split_at(name.find('[').unwrap_or(name.len()));
+        let parts = path.split(['.', '/', ':', ' ']).filter(|word| !word.is_empty() && *word != "py");
+        parts.chain([parameters]).map(str::to_owned).collect()
     };
-    let mut by_ending: HashMap<String, &String> =
-        failed.iter().map(|(name, _)| (name.clone(), name)).collect();
+    // An ending that two tests share names neither.
+    let mut by_ending: HashMap<String, Option<&String>> = HashMap::new();
     for (name, _) in failed {
         let words = words(name);
-        for start in 0..words.len().min(8) {
-            by_ending.entry(words[start..].join("\0")).or_insert(name);
+        for start in 0..(words.len() - 1).min(8) {
+            by_ending
+                .entry(words[start..].join("\0"))
+                .and_modify(|known| *known = known.filter(|known| *known == name))
+                .or_insert(Some(name));
         }
     }
+    by_ending.extend(failed.iter().map(|(name, _)| (name.clone(), Some(name))));
     let adopt = |finding: &mut Finding| {
         let mut is_in_files = false;
         for test in finding.test.iter_mut().chain(&mut finding.tests) {
-            if let Some(&name) = by_ending.get(test).or_else(|| by_ending.get(&words(test).join("\0"))) {
+            if let Some(&Some(name)) = by_ending.get(test).or_else(|| by_ending.get(&words(test).join("\0")))
+            {
                 test.clone_from(name);
                 is_in_files = true;
             }
@@ -155,7 +170,12 @@ fn adopt_names(findings: &mut Vec<Finding>, failed: &[(String, String)]) -> Hash
         let is_guess = finding.test.is_none() && matches!(&finding.rule[..], "wording" | "last-output");
         failed.is_empty() || !(is_bare || is_guess)
     });
-    findings.iter().flat_map(Finding::and_related).flat_map(Finding::test_names).cloned().collect()
+    findings
+        .iter()
+        .flat_map(Finding::and_related)
+        .flat_map(|found| found.test_names().iter().chain(&found.suites))
+        .cloned()
+        .collect()
 }
 
 /// The excerpt's line numbers count within the test's output.

@@ -45,6 +45,7 @@ pub(crate) struct Scene {
     pub baseline: Templates,
     pub running: String,
     pub ran_tests: bool,
+    pub stopped_early: bool,
     pub passed: Option<Vec<String>>,
 }
 

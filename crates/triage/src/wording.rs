@@ -95,6 +95,8 @@ fn is_negated(before: &[u8], after: &[u8]) -> bool {
     let value = after.trim_ascii_start().strip_prefix(b":").map(<[u8]>::trim_ascii_start);
     (counted && zero)
         || after.ends_with(b"  0")
+        || after == b" 0"
+        || after.starts_with(b" 0,")
         || matches!(value, Some([b'0'] | [b'0', b' ' | b',' | b';' | b')', ..]))
 }
 

@@ -44,8 +44,8 @@ pub struct CheckPullArgs {
 }
 
 pub async fn check_pull(args: CheckPullArgs) -> Result<Found> {
-    let (config, state) = args.project.load(&[]).await?;
-    let mixed = whobroke_farm::check_pull(&config, &state, args.number, args.dry_run).await?;
+    let (config, _) = args.project.load(&[]).await?;
+    let mixed = whobroke_farm::check_pull(&config, args.number, args.dry_run).await?;
     let message = mixed.as_deref().map_or(
         "This pull request mixes no revert with other commits.".to_owned(),
         whobroke_report::mixed_revert,

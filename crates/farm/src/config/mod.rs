@@ -25,6 +25,7 @@ pub struct Config {
     pub(crate) workers: Vec<Worker>,
     pub(crate) blame: schema::Blame,
     pub(crate) rules: Rules,
+    branches: Vec<String>,
     pub(crate) link: Option<String>,
     pub(crate) forge: Option<delivery::ForgeConfig>,
     pub(crate) mail: Option<delivery::MailConfig>,
@@ -34,6 +35,17 @@ pub struct Config {
 }
 
 impl Config {
+    /// Whether the branch is one that changes land on, and not someone's work in progress.
+    pub(crate) fn tracks(&self, branch: &str) -> bool {
+        let matches =
+            |pattern: &String| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(branch));
+        if self.branches.is_empty() {
+            ["main", "master", "trunk"].contains(&branch)
+        } else {
+            self.branches.iter().any(matches)
+        }
+    }
+
     /// Reads `file`, or else the nearest `whobroke.toml` at or above `directory`. A `command` stands
     /// for one builder with one step, and then no file is looked for.
     pub async fn load(directory: &Path, file: Option<&Path>, command: &[String]) -> Result<Self> {
@@ -85,6 +97,7 @@ impl Config {
         Ok(Self {
             source,
             secret_variables: file.secret_variables(),
+            branches: file.project.branches.clone(),
             link: file.project.link.clone(),
             head: branch.cloned().unwrap_or_else(|| "HEAD".to_owned()),
             builders: if command.is_empty() {

@@ -3,17 +3,18 @@
 
 use std::collections::HashMap;
 
-use whobroke_blame::{Sequel, follow, is_revert};
+use whobroke_blame::{Sequel, beside, follow, is_revert};
 use whobroke_model::{Breakage, Commit, CommitId, Failure, Judgement, Status};
 use whobroke_store::Judged;
 
-use super::notice::{AUTOMATIC_REVERT, Notice};
+use super::notice::{AUTOMATIC_REVERT, Notice, mail_key};
 use crate::build::Built;
 use crate::config::Builder;
 use crate::error::Result;
 use crate::event::Event;
 use crate::run::Engine;
 
+const FOREVER: i64 = i64::MAX / 2;
 const DAY: u64 = 24 * 3600;
 /// How far after a culprit its revert or re-land is looked for.
 const FOLLOWED_COMMITS: usize = 20_000;
@@ -21,14 +22,17 @@ const FOLLOWED_COMMITS: usize = 20_000;
 impl Engine<'_> {
     pub async fn settle(&self, builder: &Builder, head: &Built, failures: &[Failure]) -> Result<()> {
         let speaks = !builder.silent && (self.config.forge.is_some() || self.config.mail.is_some());
-        let mut breakages = self.follow_breakages(builder, head, failures).await?;
+        let mut breakages = self.follow_breakages(builder, head, failures, speaks).await?;
         for failure in failures.iter().filter(|failure| failure.verdict.judgement.culprit().is_some()) {
             let (branch, last_bad) = (self.branch.clone(), self.head.id.clone());
+            let beside = beside(&head.trial, &failure.step);
             let new = Breakage {
                 failure: failure.clone(),
                 status: Status::Open,
                 branch,
                 last_bad,
+                beside,
+                passes: 0,
                 announced: speaks,
             };
             // A second look at an old commit must not reopen what has ended since.
@@ -78,6 +82,7 @@ impl Engine<'_> {
         builder: &Builder,
         head: &Built,
         failures: &[Failure],
+        speaks: bool,
     ) -> Result<Vec<Breakage>> {
         let repository = &self.mirror.repository;
         let mut histories: HashMap<CommitId, Option<Vec<Commit>>> = HashMap::new();
@@ -97,7 +102,12 @@ impl Engine<'_> {
                 histories.insert(landed.clone(), after.map(crate::bases::printable));
             }
             let since = histories[landed].as_deref();
-            if is_older || before.branch != self.branch || (since.is_none() && self.branch.is_empty()) {
+            // What a topic branch or a bare commit showed first belongs to the branch that has the culprit.
+            let adopts =
+                since.is_some() && self.config.tracks(&self.branch) && !self.config.tracks(&before.branch);
+            if (!adopts && (is_older || before.branch != self.branch))
+                || (since.is_none() && self.branch.is_empty())
+            {
                 continue;
             }
             let own = &before.failure.finding;
@@ -105,8 +115,10 @@ impl Engine<'_> {
                 failure.finding.and_related().any(|found| found.signature == own.signature)
             };
             let verdict = failures.iter().find(shows).map(|failure| &failure.verdict);
-            let mut after = before.clone();
+            let mut after = Breakage { branch: self.branch.clone(), ..before.clone() };
             follow(&mut after, &Sequel { head: &self.head, trial: &head.trial, verdict, since });
+            // A dry run, or one without delivery, may have been the first to see it.
+            after.announced |= speaks && verdict.is_some() && after.status == Status::Open;
             changed.extend((after != before).then_some(after));
         }
         Ok(changed)
@@ -142,7 +154,14 @@ impl Engine<'_> {
             notices.extend(
                 forge.filter(|forge| forge.comments).map(|_| Notice::Comment { commit: commit.clone() }),
             );
-            notices.extend(mails.then(|| Notice::Mail { commit: commit.clone(), resolved }));
+            // Mail alternates: broken, resolved, and broken again if a slower builder finds more.
+            let round = store.intended_lately(&mail_key(commit, true), FOREVER).await?;
+            let is_unanswered = store.intended_lately(&mail_key(commit, false), FOREVER).await? > round;
+            notices.extend((mails && resolved == is_unanswered).then(|| Notice::Mail {
+                commit: commit.clone(),
+                resolved,
+                round,
+            }));
             if reverts_left > 0
                 && breakage.status == Status::Open
                 && stored.iter().all(|known| !known.announced)

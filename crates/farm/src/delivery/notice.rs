@@ -27,10 +27,11 @@ pub(crate) enum Notice {
         description: String,
         link: Option<String>,
     },
-    /// `resolved` is the reply that closes the thread.
+    /// `resolved` is the reply that closes the thread, and `round` counts earlier such replies.
     Mail {
         commit: CommitId,
         resolved: bool,
+        round: u32,
     },
     WorkerMail {
         to: String,
@@ -42,6 +43,10 @@ pub(crate) enum Notice {
     },
 }
 
+pub(crate) fn mail_key(commit: &CommitId, resolved: bool) -> String {
+    format!("mail {commit} {resolved} ")
+}
+
 impl Notice {
     pub fn intention(&self) -> Intention {
         let (key, channel, repeats) = match self {
@@ -49,7 +54,9 @@ impl Notice {
             Self::CheckPulls { head } => (format!("check-pulls {head}"), FORGE, true),
             Self::Status { commit, builder, .. } => (format!("status {commit} {builder}"), FORGE, true),
             Self::Revert { commit } => (format!("{AUTOMATIC_REVERT}{commit}"), FORGE, false),
-            Self::Mail { commit, resolved } => (format!("mail {commit} {resolved}"), "mail", false),
+            Self::Mail { commit, resolved, round } => {
+                (format!("{}{round}", mail_key(commit, *resolved)), "mail", false)
+            }
             Self::WorkerMail { day, failure, .. } => {
                 (format!("worker-mail {} {day}", failure.worker), "mail", false)
             }

@@ -40,18 +40,20 @@ impl Courier<'_> {
                 let Some(pull) = self.forge()?.merged_pull(commit).await? else { return Ok(()) };
                 state.store.link_pull(commit, pull).await?;
                 let breakages = announced(state.store.breakages_of_pull(pull).await?);
-                self.forge()?.set_comment(pull, &whobroke_report::comment(&breakages, None), true).await?;
+                self.forge()?.edit_comment(pull, |_| Some(whobroke_report::comment(&breakages))).await?;
                 (self.tell)(Event::Note(&format!("commented on pull request {pull}")));
             }
             Notice::CheckPulls { head } => {
                 for pull in self.forge()?.open_pulls(head).await? {
-                    self.check_pull(state, pull, true).await?;
+                    self.check_pull(pull, true).await?;
                 }
             }
             Notice::Status { commit, builder, state, description, link } => {
                 self.forge()?.set_status(commit, builder, state, description, link.as_deref()).await?;
             }
-            Notice::Mail { commit, resolved } => self.mail_breakage(state, commit, *resolved).await?,
+            Notice::Mail { commit, resolved, round } => {
+                self.mail_breakage(state, commit, *resolved, *round).await?
+            }
             Notice::WorkerMail { to, day, failure } => {
                 let thread = format!("whobroke.worker.{}", &Signature::of(&[&failure.worker]).as_str()[3..]);
                 let letter = whobroke_report::infrastructure_mail(failure);
@@ -67,7 +69,13 @@ impl Courier<'_> {
         Ok(())
     }
 
-    async fn mail_breakage(&self, state: &State, commit: &CommitId, resolved: bool) -> Result<()> {
+    async fn mail_breakage(
+        &self,
+        state: &State,
+        commit: &CommitId,
+        resolved: bool,
+        round: u32,
+    ) -> Result<()> {
         let breakages = announced(state.store.breakages_of(commit).await?);
         let (Some(first), Some(config)) = (breakages.first(), &self.config.mail) else { return Ok(()) };
         let author = Some(&first.landed().email)
@@ -75,8 +83,13 @@ impl Courier<'_> {
         let to: Vec<String> =
             author.into_iter().chain(config.lists.iter().map(|list| list.get_ref())).cloned().collect();
         let thread = format!("whobroke.{commit}");
-        let id = if resolved { format!("{thread}.resolved") } else { thread.clone() };
-        self.mail(&id, resolved.then_some(&thread), &to, whobroke_report::breakage_mail(&breakages, resolved))
+        let is_reply = resolved || round > 0;
+        let id = if is_reply {
+            format!("{thread}.{round}.{}", if resolved { "resolved" } else { "again" })
+        } else {
+            thread.clone()
+        };
+        self.mail(&id, is_reply.then_some(&thread), &to, whobroke_report::breakage_mail(&breakages, is_reply))
             .await
     }
 
@@ -96,7 +109,7 @@ impl Courier<'_> {
 
     /// The subject of a revert that shares the pull request with other commits. With `comment`, the
     /// warning is posted, or taken back if it no longer holds.
-    pub async fn check_pull(&self, state: &State, pull: u32, comment: bool) -> Result<Option<String>> {
+    pub async fn check_pull(&self, pull: u32, comment: bool) -> Result<Option<String>> {
         let messages = self.forge()?.pull_messages(pull).await?;
         let revert = messages
             .iter()
@@ -104,13 +117,8 @@ impl Courier<'_> {
             .filter(|_| !messages.iter().all(|message| is_revert(message)));
         let subject = revert.map(|message| whobroke_triage::safe(message.lines().next().unwrap_or_default()));
         if comment {
-            let breakages = announced(state.store.breakages_of_pull(pull).await?);
             self.forge()?
-                .set_comment(
-                    pull,
-                    &whobroke_report::comment(&breakages, subject.as_deref()),
-                    subject.is_some(),
-                )
+                .edit_comment(pull, |old| whobroke_report::with_warning(old, subject.as_deref()))
                 .await?;
         }
         Ok(subject)
@@ -122,7 +130,7 @@ impl Courier<'_> {
         let Some(first) = breakages.first() else { return Ok(None) };
         let forge = self.forge()?;
         let (url, authorization, default_branch) = forge.remote().await?;
-        let base = if first.branch.is_empty() { &default_branch } else { &first.branch };
+        let base = if self.config.tracks(&first.branch) { &first.branch } else { &default_branch };
         let branch = &format!("whobroke-revert-{}", commit.short());
         if let Some(link) = forge.pull_from(branch, base).await? {
             return Ok(Some(link));
@@ -151,5 +159,9 @@ fn announced(mut breakages: Vec<Breakage>) -> Vec<Breakage> {
 pub(crate) async fn still_open(state: &State, commit: &CommitId) -> Result<Vec<Breakage>> {
     let mut breakages = state.store.breakages_of(commit).await?;
     breakages.retain(|breakage| breakage.status == Status::Open && breakage.culprit().id == *commit);
+    // A silent builder's log is published only if it is all the evidence, and so someone asked for it.
+    if breakages.iter().any(|breakage| breakage.announced) {
+        breakages = announced(breakages);
+    }
     Ok(breakages)
 }

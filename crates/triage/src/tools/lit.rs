@@ -27,7 +27,7 @@ impl Framer for Lit {
     fn words(&self) -> &'static [&'static str] {
         &[
             " :: ", "^********************", "run: at line", "^# error: ", "^error: command failed", "^exit code: ",
-            "--gtest_filter=", " tests (", "^-- testing: ", "^testing time: ", "^failed  ", "^exit: ", "^gtest_output=", "^total discovered",
+            "--gtest_filter=", " tests (", "^-- testing: ", "^testing time: ", "^failed  ", "^exit: ", "^gtest_output=", "^total discovered", "skipping remaining tests",
         ]
     }
 
@@ -39,6 +39,8 @@ impl Framer for Lit {
         if text.starts_with("-- Testing: ") {
             scene.started(text);
             scene.ran_tests = true;
+        } else if text.ends_with("skipping remaining tests") {
+            scene.stopped_early = true;
         } else if text.starts_with("Total Discovered Tests: ") {
             scene.step.recovered();
         } else if text == STARS || text.starts_with("Testing Time: ") {

@@ -62,7 +62,9 @@ fn start_job(at: &Cursor, scene: &mut Scene) -> Option<()> {
     }
     let output: Vec<Line> = output.filter(Line::has_content).collect();
     let target = normalise::file_name(target);
-    let fallback = output.last().map(|&last| {
+    // A nested build goes on past what looks like the end of its output, and reports its own errors.
+    let is_nested = re!(r"--build|\bninja\b|(?:^|[\s/])g?make\s|-stamp/").is_match(command.text);
+    let fallback = output.last().filter(|_| !is_nested).map(|&last| {
         let mut clue = Clue::new(Kind::Other, "ninja", last, last.text).weak(0.0);
         clue.headline = format!("{target}: {}", clue.headline);
         clue.identity.clear();
@@ -70,7 +72,7 @@ fn start_job(at: &Cursor, scene: &mut Scene) -> Option<()> {
         clue
     });
     scene.switch_job(None);
-    if fallback.is_none() {
+    if output.is_empty() && !is_nested {
         // A job in the console pool has printed its output already.
         let clue = Clue::new(Kind::Other, "ninja", at.line, &format!("{target} failed")).weak(0.3);
         scene.add(at, Clue { reproduce: Some(command.text.to_owned()), ..clue });

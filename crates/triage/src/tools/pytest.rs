@@ -38,6 +38,7 @@ impl Framer for Pytest {
 impl Pytest {
     fn banner(&mut self, text: &str, at: &Cursor, scene: &mut Scene) -> Option<()> {
         let title = re!(r"^(?:=+ (.*) =+|!+ (Interrupted: .*|stopping after .*) !+)$").extract(text)?;
+        scene.stopped_early |= text.starts_with('!');
         let is_last = re!(r"\d+ \w+.* in \d").is_match(title);
         self.sections = match title {
             "FAILURES" | "ERRORS" => Some(FAILED),

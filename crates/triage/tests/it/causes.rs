@@ -218,6 +218,10 @@ fn a_googletest_that_never_finishes_is_named() {
 #[test]
 fn a_wrapper_or_a_preface_gives_way_to_the_error_behind_it() {
     for (log, headline) in [
+        (
+            "[1/2] Building runtimes\nFAILED: r/stamp\ncmake --build r\n-- Configuring done\n[1/9] Building a.o\na.c:1:1: error: no x",
+            "a.c:1: no x",
+        ),
         ("CMake Error at s.cmake:37 (message):\n  Command failed: 1\n\na.c:1:1: error: no x", "a.c:1: no x"),
         (
             "a.c(3): error C2220: the following warning is treated as an error\na.c(3): warning C4715: no value",

@@ -56,19 +56,20 @@ fn thirty_builders_share_one_comment_which_follows_the_fix() {
 #[test]
 fn silent_builders_and_dry_runs_send_nothing_and_a_real_run_still_does() {
     let github = GitHub::start();
-    let (sandbox, culprit) = broken(&github, "token_file = 'token'", &["b", "silent"]);
+    let (sandbox, _) = broken(&github, "token_file = 'token'", &["b", "silent"]);
     assert!(sandbox.sh(&format!("whobroke run {RUN} --dry-run")).err.contains("would send the comment"));
     sandbox.run(&format!("{RUN} --builder silent"));
     sandbox.ok("whobroke deliver --config ../w.toml");
     assert_eq!(github.state().requests, 0);
 
-    sandbox.run(RUN);
+    let head = sandbox.commit("later", &[]);
+    sandbox.run("--config ../w.toml");
     assert_eq!(github.ours().len(), 1);
     let state = github.state();
     let [(path, status)] = &state.posts[..] else { panic!("{:?}", state.posts) };
     assert_eq!(
         (path, text(&status["state"]), text(&status["context"])),
-        (&format!("/repos/o/r/statuses/{culprit}"), "failure", "b")
+        (&format!("/repos/o/r/statuses/{head}"), "failure", "b")
     );
 }
 

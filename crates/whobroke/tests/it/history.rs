@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::support::{Sandbox, text, verdicts};
-use crate::verdicts::{SINCE, land, project};
+use crate::verdicts::{CHECK, SINCE, land, project};
 
 fn passes(sandbox: &Sandbox, name: &str) -> Vec<bool> {
     let runs = sandbox.sh(&format!("whobroke history --format json --limit 1000 '{name}'")).json();
@@ -113,4 +113,51 @@ fn ninety_thousand_passes_cost_a_build_next_to_nothing_to_store() {
     });
     assert!(sizes[1] - sizes[0] <= 8192, "{sizes:?}");
     assert_eq!(sandbox.ok("whobroke history --state ../s test90000").matches("passed").count(), 2);
+}
+
+#[test]
+fn a_test_that_lit_gave_up_on_has_not_passed() {
+    let lit = "import lit.formats\nconfig.name = 'S'\nconfig.suffixes = ['.t']\nconfig.test_format = lit.formats.ShTest()\n";
+    let sandbox = Sandbox::repository(&[
+        ("t/lit.cfg.py", lit),
+        ("t/a.t", "RUN: false"),
+        ("t/b.t", "RUN: sleep 0.2; false"),
+    ]);
+    sandbox.commit("fix a", &[("t/a.t", "RUN: true")]);
+    assert_eq!(
+        verdicts(&sandbox.run("--since base -- lit -j1 --order=lexical --max-failures 1 t")),
+        [("S :: b.t", "undecided", "")]
+    );
+}
+
+#[test]
+fn tests_with_like_names_stay_apart() {
+    let config = "[[builder]]\nname = 'b'\n[[builder.step]]\nname = 's'\nrun = 'pytest --junitxml=r.xml'\nresults = ['r.xml']\n";
+    let test = "import pytest\n@pytest.mark.parametrize('x', ['a+b', 'a-b'])\ndef test_it(x): assert 0\n";
+    let failures =
+        Sandbox::repository(&[("whobroke.toml", config), ("test_x.py", test), ("test_y.py", test)]).run("");
+    let names: Vec<&str> = verdicts(&failures).into_iter().map(|(name, ..)| name).collect();
+    assert_eq!(
+        names,
+        ["test_x.test_it[a+b]", "test_x.test_it[a-b]", "test_y.test_it[a+b]", "test_y.test_it[a-b]"]
+    );
+}
+
+#[test]
+fn a_revert_closes_a_breakage_on_a_red_builder_even_if_someone_breaks_it_anew() {
+    for again in [false, true] {
+        let sandbox = project(&[("check", &format!("({CHECK}) | grep FAIL && exit 1")), ("t/old", "false")]);
+        let first = sandbox.commit("first", &[("t/a", "false")]);
+        // Seen first on a topic branch, though the culprit is on main.
+        sandbox.ok("git checkout -q -b topic");
+        sandbox.run(SINCE);
+        sandbox.ok(&format!("git checkout -q main && git revert --no-edit {first}"));
+        let second = again.then(|| land(&sandbox, &[("t/a", "false # anew")]));
+        let failures = sandbox.run("-- sh check");
+        assert_eq!(
+            verdicts(&failures).iter().find(|verdict| verdict.0 == "a").map(|verdict| verdict.2),
+            second.as_deref()
+        );
+        assert_eq!(breakages(&sandbox)[usize::from(again)]["status"], "reverted");
+    }
 }

@@ -57,6 +57,21 @@ impl Pool {
         Some(place)
     }
 
+    /// Counts a clue that would add nothing more: a repeat, or one past the limit. Otherwise it is
+    /// handed back.
+    pub fn count(&mut self, mut clue: Clue) -> Option<Clue> {
+        let key = (clue.kind, std::mem::take(&mut clue.identity));
+        match self.index.get(&key) {
+            Some(&place) => {
+                self.clues[place].count += 1;
+                self.clues[place].last_seq = clue.last_seq;
+            }
+            None if self.clues.len() == MAX_CLUES => self.omitted += 1,
+            None => return Some(Clue { identity: key.1, ..clue }),
+        }
+        None
+    }
+
     fn shrink(&mut self, clue: &mut Clue) {
         if self.detail > MAX_DETAIL {
             clue.rows.truncate(1);

@@ -93,6 +93,19 @@ impl Scene {
         }
     }
 
+    /// Hands back a certain clue if its details are worth gathering. Most errors in a huge log are
+    /// repeats, and are only counted.
+    pub fn if_new(&mut self, at: &Cursor, clue: Clue) -> Option<Clue> {
+        if self.in_test(at) {
+            return Some(clue);
+        }
+        let fresh = self.step.count(clue);
+        if let Some(job) = self.job.as_mut().filter(|_| fresh.is_none()) {
+            job.fallback = None;
+        }
+        fresh
+    }
+
     /// Adds a clue, and claims the lines that it shows.
     pub fn add_block(&mut self, at: &Cursor, clue: Clue) {
         let lane = self.lane(at.lane);

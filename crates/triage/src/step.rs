@@ -83,6 +83,14 @@ impl Step {
         self.weak.entry(template).and_modify(|known| known.repeat(seq)).or_insert(Weak { clue, weight });
     }
 
+    /// Counts a certain clue that needs no details, or else hands it back.
+    pub fn count(&mut self, clue: Clue) -> Option<Clue> {
+        let seq = clue.last_seq;
+        let fresh = self.certain.count(clue);
+        self.last_certain = if fresh.is_none() { seq } else { self.last_certain };
+        fresh
+    }
+
     /// Counts the line if its template has been seen.
     pub fn count_repeat(&mut self, line: Line) -> bool {
         let template = self.template(line.text);

@@ -43,6 +43,10 @@ impl Wording {
     pub fn hear(&mut self, word: usize, text: &[u8], end: usize) {
         let (word, mut weight) = WORDS[word];
         let (before, found) = text[..end].split_at(end - word.len());
+        // Flags and file names, as on every line of a verbose build.
+        if matches!(before, [.., b'-', b'W'] | [.., b'-' | b'_' | b'/']) && word.is_ascii() {
+            return;
+        }
         let ending = text[end..].iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
         let (ending, after) = text[end..].split_at(ending);
         if word.is_ascii() {

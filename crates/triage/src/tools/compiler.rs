@@ -56,13 +56,14 @@ fn parse(text: &str) -> Option<Diagnostic<'_>> {
 fn read(at: &Cursor, scene: &mut Scene) -> Option<()> {
     let found = parse(at.line.text)?;
     let own = snippet(at.after(), found.message.is_empty());
+    scene.claim(at, at.after().take(own).last().unwrap_or(at.line));
     if matches!(found.severity, "warning:" | "note:") || configure::is_probe(found.file) {
-        scene.claim(at, at.after().take(own).last().unwrap_or(at.line));
         return Some(());
     }
     let first = at.after().next().map_or("", |line| line.text.trim());
     let message = if found.message.is_empty() { first } else { found.message };
-    let mut clue = Clue::diagnostic(Kind::Compile, "compiler", at.line, found.file, found.line, message);
+    let clue = Clue::diagnostic(Kind::Compile, "compiler", at.line, found.file, found.line, message);
+    let Some(mut clue) = scene.if_new(at, clue) else { return Some(()) };
     clue.show(at.after().take(own.min(4)));
     clue.show(
         at.before().take(8).take_while(is_context).filter(|line| !line.text.starts_with("   ")).take(2),

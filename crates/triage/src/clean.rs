@@ -27,6 +27,12 @@ impl Cleaner {
             strip_escapes(raw, &mut self.plain);
             raw = &self.plain;
         }
+        // Text copied from a web page or a mail archive has no-break spaces for its blanks.
+        let respaced;
+        if memchr::memchr(0xc2, raw).is_some() {
+            respaced = String::from_utf8_lossy(raw).replace('\u{a0}', " ");
+            raw = respaced.as_bytes();
+        }
         let mut origin = Origin::default();
         // Prefixes nest: a timestamp, then Docker's, then CTest's.
         for _ in 0..5 {

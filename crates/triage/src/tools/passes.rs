@@ -14,7 +14,7 @@ impl Framer for Passes {
 
     fn read(&mut self, at: &Cursor, scene: &mut Scene) -> bool {
         let passed = re!(
-            r"^\s*(?:PASS(?:ED)?:? |\[PASS(?:ED)?\] |--- PASS: |ok (?:\d+ )?(?:- )?) *([\w./][^#]*?)(?: \(.*\))?$"
+            r"^\s*(?:PASS(?:ED)?:? |\[PASS(?:ED)?\] |--- PASS: |ok (?:\d+ )?(?:- )?) *([\w./\x80-\xff][^#]*?)(?: \(.*\))?$"
         );
         if scene.passed.is_some()
             && let Some(name) = passed.extract(at.line.text)

@@ -86,6 +86,7 @@ fn each_family_has_its_kind() {
             "Memory access fault by GPU node-2 (Agent handle: 0x55) on address 0x7f00. Reason: Unknown.",
         ),
         (Kind::Lint, "a.py:3:1: F401 'os' imported but unused"),
+        (Kind::Test, "FAIL: égalité"),
         (Kind::Test, "--- FAIL: TestSum (0.00s)\n    sum_test.go:9: got 3"),
         (Kind::Other, "frobnicating\nfrob: cannot align the widget\nmake: *** [all] Error 3"),
     ] {

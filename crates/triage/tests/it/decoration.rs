@@ -15,6 +15,7 @@ fn sample() -> String {
 fn prefixes_colours_and_line_endings_change_nothing() {
     let clean = findings(sample());
     assert_eq!(clean.len(), 2);
+    assert_eq!(findings(sample().replace(' ', "\u{a0}")), clean);
     for (before, after) in [
         ("2026-01-02T03:04:05.1234567Z ", "\n"),
         ("build\tRun make\t2026-01-02T03:04:05.1234567Z ", "\n"),

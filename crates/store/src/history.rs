@@ -56,8 +56,8 @@ impl Store {
         let test = self.test_id(finding.test.as_deref()).await?;
         let rows: Vec<(bool, bool, bool, Option<Vec<u8>>)> = sqlx::query_as(
             "SELECT EXISTS (SELECT 1 FROM finding WHERE finding.step = step.id AND signature = $4),
-                    coalesce(verdict.kind = 'flaky', 0),
-                    step.result IN ('success', 'warnings') AND (reason <> 'partial' OR coalesce(verdict.kind = 'flaky', 0)),
+                    verdict.body ->> 'rate' IS NOT NULL,
+                    step.result IN ('success', 'warnings') AND (reason <> 'partial' OR verdict.body ->> 'rate' IS NOT NULL),
                     test_run.passed
              FROM build JOIN step ON step.build = build.id AND step.name = $3
              LEFT JOIN verdict ON verdict.build = coalesce(build.serves, build.id) AND verdict.signature = $4
@@ -80,12 +80,13 @@ impl Store {
         Ok((failed, passed))
     }
 
-    /// The failures that were judged flaky and have shown lately, the most frequent first.
+    /// The failures whose verdicts have a rate, as flaky or as made flaky by a commit, and that have
+    /// shown lately; the most frequent first.
     pub async fn flakes(&self, builder: Option<&str>) -> Result<Vec<Flake>> {
         let rows: Vec<(String, String, String, String)> = sqlx::query_as(
             "SELECT builder, recipe, step.name, finding.body FROM verdict JOIN build ON build.id = verdict.build
              JOIN step ON step.build = build.id JOIN finding ON finding.step = step.id AND finding.signature = verdict.signature
-             WHERE kind = 'flaky' AND ($1 IS NULL OR builder = $1) ORDER BY build.id",
+             WHERE verdict.body ->> 'rate' IS NOT NULL AND ($1 IS NULL OR builder = $1) ORDER BY build.id",
         )
         .bind(builder)
         .fetch_all(&self.pool)

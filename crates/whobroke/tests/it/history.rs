@@ -161,3 +161,20 @@ fn a_revert_closes_a_breakage_on_a_red_builder_even_if_someone_breaks_it_anew() 
         assert_eq!(breakages(&sandbox)[usize::from(again)]["status"], "reverted");
     }
 }
+
+#[test]
+fn a_test_that_a_commit_made_flaky_is_listed_and_stays_open_until_it_has_passed_often() {
+    let sandbox = project(&[]);
+    for _ in 0..30 {
+        sandbox.run("-- sh check");
+    }
+    // Fails two times in three, starting with the first.
+    let culprit = sandbox
+        .commit("race", &[("t/a", "echo >> $SCRATCH/turns; [ $(($(wc -l < $SCRATCH/turns) % 3)) = 2 ]")]);
+    assert_eq!(verdicts(&sandbox.run("-- sh check")), [("a", "introduced", &culprit[..])]);
+    assert_eq!(sandbox.sh("whobroke flaky --format json").json()["flaky"][0]["test"], "a");
+    sandbox.commit("mend", &[("t/a", "true")]);
+    let statuses: Vec<Value> =
+        (0..12).map(|_| (sandbox.run("-- sh check"), breakages(&sandbox)[0]["status"].take()).1).collect();
+    assert_eq!((text(&statuses[0]), text(&statuses[11])), ("open", "fixed"));
+}

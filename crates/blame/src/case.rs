@@ -6,6 +6,7 @@
 use whobroke_model::{Commit, CommitId, Finding, Judgement, Kind, Verdict};
 
 use crate::follow::is_revert;
+use crate::hints::{flakiness, suspicion};
 use crate::investigation::Settings;
 use crate::odds::{Prior, Tally};
 use crate::range::Range;
@@ -355,51 +356,24 @@ impl<'a> Judge<'a> {
         if line.len() < whole.len() && head.tally.failed < BEYOND_DOUBT && !head.untestable() {
             return Conclusion::Open(Open { wishes: vec![(&self.case.head, REQUIRED)], ..Open::default() });
         }
-        let finding = &self.case.finding;
-        let flakiness = match finding.kind {
-            Kind::Timeout | Kind::Oom | Kind::Dependency | Kind::Vcs => 0.5,
-            _ if is_build_error(finding) => 0.01,
-            _ => 0.2,
-        };
         let suspicion: Vec<f64> = line
             .iter()
-            .map(|id| self.range.commit(id).map_or(1.0, |commit| self.suspicion(commit)))
+            .map(|id| {
+                self.range
+                    .commit(id)
+                    .map_or(1.0, |commit| suspicion(self.case, &self.settings.projects, commit))
+            })
             .collect();
         search(
             line,
             records,
-            &Prior { flakiness, history: self.case.history, suspicion: &suspicion },
+            &Prior {
+                flakiness: flakiness(&self.case.finding),
+                history: self.case.history,
+                suspicion: &suspicion,
+            },
             self.settings.confidence,
         )
-    }
-
-    /// These hints only order the experiments: no verdict is given without builds of both sides.
-    fn suspicion(&self, commit: &Commit) -> f64 {
-        let finding = &self.case.finding;
-        let file_name = |path: &'_ str| path.rsplit(['/', '\\', ' ']).next().map(str::to_owned);
-        let files: Vec<_> = finding
-            .location
-            .iter()
-            .map(|at| &at.file)
-            .chain(&finding.test)
-            .map(|path| file_name(path))
-            .collect();
-        let projects = &self.settings.projects;
-        let matters = |path: &String| {
-            let project = path.split_once('/').map(|(project, _)| project);
-            let is_doc = path.ends_with(".md") || path.ends_with(".rst");
-            !is_doc
-                && (projects.is_empty()
-                    || project.is_none_or(|project| projects.iter().any(|own| own == project)))
-        };
-        let by_paths = if commit.paths.iter().any(|path| files.contains(&file_name(path))) {
-            8.0
-        } else if commit.paths.is_empty() || commit.paths.iter().any(matters) {
-            1.0
-        } else {
-            0.25
-        };
-        if self.case.blamed_elsewhere.contains(&commit.id) { 8.0 * by_paths } else { by_paths }
     }
 
     fn unfinished(&self, open: &Open, records: &Records) -> Standing<'a> {

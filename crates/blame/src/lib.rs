@@ -1,12 +1,14 @@
 //! From the results of builds to verdicts. Nothing here does I/O: the caller asks an
 //! [`Investigation`] what to build, builds it, and hands back the [`Trial`].
 //!
-//! `trial` reads what one build says about one failure, `odds` weighs those readings, `range` lays
-//! the commits in lines, `search` bisects one line, `case` gives one failure its verdict, and `investigation`
-//! picks the build that serves all failures best. `follow` tracks a breakage to its end.
+//! `trial` reads what one build says about one failure, and `odds` weighs those readings and the
+//! `hints`. `range` lays the commits in lines, `search` bisects one line, `case` gives one failure
+//! its verdict, and `investigation` picks the build that serves all failures best. `follow` tracks a
+//! breakage to its end.
 
 mod case;
 mod follow;
+mod hints;
 mod investigation;
 mod odds;
 mod range;

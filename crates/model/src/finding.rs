@@ -1,5 +1,6 @@
 //! One failure, and the log lines that prove it.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -167,5 +168,5 @@ pub struct Explanation {
     pub stopped_early: bool,
     /// The tests that the log shows passing, where the caller asked for them.
     #[serde(skip)]
-    pub passed: Vec<String>,
+    pub passed: HashSet<String>,
 }

@@ -74,7 +74,7 @@ impl Triage {
             last_line: self.last_line,
             ran_tests: scene.ran_tests,
             stopped_early: scene.stopped_early,
-            passed: scene.passed.unwrap_or_default(),
+            passed: scene.passed.into_iter().flatten().collect(),
             ..scene.case.conclude(self.excerpts)
         }
     }

@@ -91,7 +91,7 @@ impl Results {
     /// no more than its name.
     pub fn merge(self, explanation: &mut Explanation, rules: &Rules) -> TestResults {
         if !self.passed.is_empty() || !self.failed.is_empty() {
-            explanation.passed = self.passed;
+            explanation.passed = self.passed.into_iter().collect();
             explanation.ran_tests = true;
             explanation.stopped_early |= self.skipped;
         }
@@ -125,7 +125,7 @@ impl Results {
             }
         }
         let failed = failed.into_iter().map(|(name, _)| name).chain(logged);
-        TestResults { passed: explanation.passed.clone(), failed: failed.collect() }
+        TestResults { passed: explanation.passed.iter().cloned().collect(), failed: failed.collect() }
     }
 }
 

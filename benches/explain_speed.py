@@ -32,7 +32,8 @@ def commands() -> Iterator[bytes]:
             f"-o Error{n}.o -c /src/lib/Error{n}.cpp\n"
         ).encode()
         if n % 20 == 0:
-            yield f"/src/lib/Error{n}.cpp:7:9: warning: unused variable 'failed'\n    7 | int failed;\n".encode()
+            yield f"/src/lib/Error{n}.cpp:7:9: warning: unused variable 'failed'\n".encode()
+            yield b"    7 | int failed;\n"
 
 
 def errors() -> Iterator[bytes]:

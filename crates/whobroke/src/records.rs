@@ -8,10 +8,8 @@ use crate::output::Style;
 use crate::project::Project;
 
 #[derive(clap::Args)]
-pub struct BuildsArgs {
-    /// List only this builder's builds
-    builder: Option<String>,
-    /// The most builds to list
+struct Listing {
+    /// The most entries to list
     #[arg(long, value_name = "N", default_value_t = 30)]
     limit: u32,
     #[command(flatten)]
@@ -20,11 +18,19 @@ pub struct BuildsArgs {
     project: Project,
 }
 
+#[derive(clap::Args)]
+pub struct BuildsArgs {
+    /// List only this builder's builds
+    builder: Option<String>,
+    #[command(flatten)]
+    listing: Listing,
+}
+
 pub async fn builds(args: BuildsArgs) -> Result<()> {
-    let builds =
-        args.project.history().await?.store.builds(args.builder.as_deref(), None, args.limit).await?;
+    let Listing { limit, style, project } = args.listing;
+    let builds = project.history().await?.store.builds(args.builder.as_deref(), None, limit).await?;
     let builds: Vec<_> = builds.into_iter().map(|(_, build)| build).collect();
-    args.style.print(|format| whobroke_report::builds(&builds, format))
+    style.print(|format| whobroke_report::builds(&builds, format))
 }
 
 #[derive(clap::Args)]
@@ -73,22 +79,18 @@ pub struct HistoryArgs {
     /// Show only this builder's
     #[arg(long, value_name = "NAME")]
     builder: Option<String>,
-    /// The most entries to list
-    #[arg(long, value_name = "N", default_value_t = 30)]
-    limit: u32,
     #[command(flatten)]
-    style: Style,
-    #[command(flatten)]
-    project: Project,
+    listing: Listing,
 }
 
 pub async fn history(args: HistoryArgs) -> Result<()> {
-    let (store, builder) = (args.project.history().await?.store, args.builder.as_deref());
+    let Listing { limit, style, project } = args.listing;
+    let (store, builder) = (project.history().await?.store, args.builder.as_deref());
     let Some(name) = &args.name else {
-        let breakages = store.breakages(builder, args.limit).await?;
-        return args.style.print(|format| whobroke_report::breakages(&breakages, format));
+        let breakages = store.breakages(builder, limit).await?;
+        return style.print(|format| whobroke_report::breakages(&breakages, format));
     };
-    let runs = store.runs(name, builder, args.limit as usize).await?;
+    let runs = store.runs(name, builder, limit as usize).await?;
     if runs.is_empty() {
         let similar = store.tests_like(name).await?;
         let hint = if similar.is_empty() {
@@ -98,7 +100,7 @@ pub async fn history(args: HistoryArgs) -> Result<()> {
         };
         bail!("no run of `{name}` is known{hint}");
     }
-    args.style.print(|format| whobroke_report::runs(&runs, format))
+    style.print(|format| whobroke_report::runs(&runs, format))
 }
 
 #[derive(clap::Args)]

@@ -10,7 +10,7 @@ use crate::hints::{flakiness, suspicion};
 use crate::investigation::Settings;
 use crate::odds::{Prior, Tally};
 use crate::range::Range;
-use crate::search::{Conclusion, Open, Record, Records, search, since_last_fix};
+use crate::search::{Conclusion, Open, Record, Records, record_of, search, since_last_fix};
 use crate::trial::{Observer, Seen, Trial, is_build_error};
 
 const MOST_SUSPECTS: usize = 20;
@@ -103,10 +103,9 @@ impl<'a> Judge<'a> {
             );
         }
         let (reused, clean) = (self.records(|trial| !trial.clean), self.records(|trial| trial.clean));
-        let tally =
-            |records: &Records, commit: &CommitId| records.get(commit).copied().unwrap_or_default().tally;
+        let tally = |records: &Records, commit: &CommitId| record_of(records, commit).tally;
         // The cheapest build there is, and the one that most often shows a flake for what it is.
-        let rerun = reused.get(head).copied().unwrap_or_default();
+        let rerun = record_of(&reused, head);
         if rerun.tally.runs() < 2 && !rerun.untestable() && !is_build_error(&self.case.finding) {
             return self.ask(head, self.worker, false, rerun, "a second build");
         }
@@ -133,7 +132,7 @@ impl<'a> Judge<'a> {
                 side,
                 self.other_worker(),
                 true,
-                clean.get(side).copied().unwrap_or_default(),
+                record_of(&clean, side),
                 "a clean build that confirms it",
             ),
             _ => {
@@ -305,7 +304,7 @@ impl<'a> Judge<'a> {
             let line = self.range.line(head, |id| id == base);
             if line[0] != base {
                 // The base is on another branch. What fails there is not news, whatever brought it here.
-                let there = records.get(base).copied().unwrap_or_default();
+                let there = record_of(records, base);
                 if there.tally.passed == 0 && !there.untestable() {
                     match self.search(&[base, head], records) {
                         Conclusion::Culprit { .. } => {}
@@ -314,7 +313,7 @@ impl<'a> Judge<'a> {
                 }
             }
             let found = conclusion.insert(self.search(&line, records));
-            let blind = records.get(line[0]).is_some_and(|record| record.untestable());
+            let blind = record_of(records, line[0]).untestable();
             if !matches!(found, Conclusion::Open(open) if blind && open.reaches_base && open.wishes.iter().all(|wish| wish.1 < 0.01))
             {
                 break;
@@ -332,7 +331,7 @@ impl<'a> Judge<'a> {
         {
             let side = self.range.side(merge, parent);
             // The side's tip comes first: what broke and was mended on the side does not matter.
-            let tip = records.get(parent).copied().unwrap_or_default();
+            let tip = record_of(records, parent);
             if tip.tally.runs() == 0 {
                 let wishes = if tip.untestable() { Vec::new() } else { vec![(parent, 1.0)] };
                 return (
@@ -352,7 +351,7 @@ impl<'a> Judge<'a> {
 
     fn search(&self, line: &[&'a CommitId], records: &Records) -> Conclusion<'a> {
         let (whole, line) = (line, since_last_fix(line, records));
-        let head = records.get(&self.case.head).copied().unwrap_or_default();
+        let head = record_of(records, &self.case.head);
         if line.len() < whole.len() && head.tally.failed < BEYOND_DOUBT && !head.untestable() {
             return Conclusion::Open(Open { wishes: vec![(&self.case.head, REQUIRED)], ..Open::default() });
         }
@@ -434,11 +433,11 @@ impl<'a> Judge<'a> {
     }
 
     fn record(&self, commit: &CommitId, counts: impl Fn(&Trial) -> bool) -> Record {
-        self.records(counts).get(commit).copied().unwrap_or_default()
+        record_of(&self.records(counts), commit)
     }
 
     fn counted(&self, records: &Records, commit: &CommitId) -> String {
-        let tally = records.get(commit).map(|record| record.tally).unwrap_or_default();
+        let tally = record_of(records, commit).tally;
         format!("failed {} of {} times at {}", tally.failed, tally.runs(), commit.short())
     }
 }

@@ -46,6 +46,11 @@ impl Record {
 
 pub(crate) type Records<'a> = HashMap<&'a CommitId, Record>;
 
+/// A commit that was never built has an empty record.
+pub(crate) fn record_of(records: &Records, commit: &CommitId) -> Record {
+    records.get(commit).copied().unwrap_or_default()
+}
+
 pub(crate) enum Conclusion<'a> {
     Culprit {
         commit: &'a CommitId,
@@ -75,7 +80,7 @@ pub(crate) struct Open<'a> {
 
 /// If a steady failure went away and came back, only its return is in question.
 pub(crate) fn since_last_fix<'l, 'a>(line: &'l [&'a CommitId], records: &Records) -> &'l [&'a CommitId] {
-    let tally = |id: &&CommitId| records.get(id).copied().unwrap_or_default().tally;
+    let tally = |id: &&CommitId| record_of(records, id).tally;
     let broken = line.iter().position(|id| matches!(tally(id), Tally { failed: 2.., passed: 0 }));
     let good = line.iter().rposition(|id| matches!(tally(id), Tally { failed: 0, passed: 1.. }));
     match broken.zip(good) {
@@ -92,7 +97,7 @@ pub(crate) fn search<'a>(
     prior: &Prior,
     confidence: f64,
 ) -> Conclusion<'a> {
-    let known: Vec<Record> = line.iter().map(|id| records.get(id).copied().unwrap_or_default()).collect();
+    let known: Vec<Record> = line.iter().map(|id| record_of(records, id)).collect();
     let tallies: Vec<Tally> = known.iter().map(|record| record.tally).collect();
     let odds = Odds::new(prior, &tallies);
     let head = line.len() - 1;

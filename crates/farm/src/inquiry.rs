@@ -45,11 +45,7 @@ impl<'a> Inquiry<'a> {
         let (head, mut failures) = self.build_head().await?;
         let hidden = self.investigate(&head).await?;
         for built in [&head].into_iter().chain(&hidden) {
-            let reported = self.failures(built).await?;
-            let is_new = |failure: &Failure| {
-                failures.iter().all(|known| known.finding.signature != failure.finding.signature)
-            };
-            failures.extend(reported.into_iter().filter(is_new).collect::<Vec<_>>());
+            add_new(&mut failures, self.failures(built).await?);
         }
         self.engine.settle(self.builder, &head, &failures).await?;
         Ok((head.number, failures))
@@ -93,12 +89,7 @@ impl<'a> Inquiry<'a> {
                 let judgement = Judgement::Infrastructure { worker: built.trial.worker.clone() };
                 self.verdicts.entry(finding.signature.clone()).or_insert(Verdict { judgement, evidence });
             }
-            for failure in self.failures(built).await? {
-                if failures.iter().all(|known: &Failure| known.finding.signature != failure.finding.signature)
-                {
-                    failures.push(failure);
-                }
-            }
+            add_new(&mut failures, self.failures(built).await?);
         }
         let head = tries.pop().expect("there is a first try");
         // A worker that has just let us down is no second opinion.
@@ -250,6 +241,7 @@ impl<'a> Inquiry<'a> {
     async fn failures(&self, built: &Built) -> Result<Vec<Failure>> {
         let mut failures: Vec<Failure> = Vec::new();
         let mut seen = HashSet::new();
+        let mut projects_of = HashMap::new();
         for ((step, &id), step_number) in built.trial.steps.iter().zip(&built.steps).zip(1..) {
             for leader in &step.explanation.findings {
                 let group = failures.len();
@@ -264,6 +256,10 @@ impl<'a> Inquiry<'a> {
                     }
                     let commit =
                         verdict.judgement.culprit().map_or(&built.trial.commit, |culprit| &culprit.id);
+                    if !projects_of.contains_key(commit) {
+                        let changed = self.engine.mirror.repository.commit(commit).await?;
+                        projects_of.insert(commit, projects(&changed, &self.engine.name));
+                    }
                     let log = format!("{}-{}-{step_number}.log", self.builder.name(), built.number);
                     failures.push(Failure {
                         builder: self.builder.name().to_owned(),
@@ -271,10 +267,7 @@ impl<'a> Inquiry<'a> {
                         build: built.number,
                         step: step.name.clone(),
                         step_number,
-                        projects: projects(
-                            &self.engine.mirror.repository.commit(commit).await?,
-                            &self.engine.name,
-                        ),
+                        projects: projects_of[commit].clone(),
                         link: match self.engine.public_link(self.builder.name(), built.number) {
                             Some(link) => link,
                             None => self.engine.state.export_log(id, &log).await?,
@@ -287,6 +280,11 @@ impl<'a> Inquiry<'a> {
         }
         Ok(failures)
     }
+}
+
+fn add_new(failures: &mut Vec<Failure>, mut more: Vec<Failure>) {
+    more.retain(|failure| failures.iter().all(|known| known.finding.signature != failure.finding.signature));
+    failures.append(&mut more);
 }
 
 fn agree(one: &Verdict, other: &Verdict) -> bool {

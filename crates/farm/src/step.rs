@@ -16,7 +16,7 @@ use crate::results;
 use crate::run::Engine;
 
 const EXCERPT_LINES: usize = 30;
-/// The rest of a log is dropped and its step stopped, before it fills the disk.
+/// A step that prints more is stopped, before its log fills the disk.
 const MAX_LOG: u64 = 16 << 30;
 
 pub(crate) type Environment = Vec<(String, Option<OsString>)>;

@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 const BACKOFF: [u64; 3] = [1, 2, 4];
 /// A notice that is refused this often is left for `whobroke deliver`.
 const REFUSALS: u32 = 5;
-/// GitHub allows 500 writes an hour, and one notice can take two.
+/// GitHub allows 500 writes an hour. This counts notices, so it leaves some room for retries.
 const HOURLY_WRITES: u32 = 450;
 
 pub(crate) struct Courier<'a> {

@@ -5,8 +5,8 @@ use whobroke_model::{Commit, CommitId};
 use whobroke_store::{BuildId, Line};
 use whobroke_triage::safe;
 
+use crate::engine::Engine;
 use crate::error::Result;
-use crate::run::Engine;
 
 /// A longer range is searched only this far back.
 const MAX_RANGE: usize = 100_000;

@@ -1,205 +1,164 @@
-//! Runs one build: a checkout, then each step that the rules allow.
+//! Runs the steps of one build on a worker of any kind, from the first or from where an earlier
+//! server left off.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 
+use tokio_util::sync::CancellationToken;
 use whobroke_blame::{StepTrial, Trial};
-use whobroke_forge::REPOSITORY_VARIABLES;
-use whobroke_model::{Commit, Explanation, Outcome, Reason, Step};
-use whobroke_store::{BuildId, Line, NewBuild, StepId};
+use whobroke_model::{Clean, Commit, Explanation, Outcome, Reason, Step, TestResults};
+use whobroke_store::{BuildId, FinishedStep, StepId, Store, StoredStep};
+use whobroke_worker::{Masker, Site};
 
-use crate::config::{Builder, StepConfig, Worker};
-use crate::error::{Error, Result};
-use crate::event::Event;
-use crate::run::Engine;
-use crate::state::wipe;
-use crate::step::{self, Environment};
+use crate::config::{Builder, Config, StepConfig};
+use crate::error::Result;
+use crate::event::{Event, Tell};
+use crate::step::{Finished, Position};
 
+/// For each step that has a `rerun` command, the tests to which it is limited.
+pub(crate) type Tests = BTreeMap<String, Vec<String>>;
+
+/// A build that an inquiry asks for.
 pub(crate) struct Order<'a> {
-    pub builder: &'a Builder,
     pub commit: &'a Commit,
     pub worker: &'a str,
     pub clean: bool,
-    /// The tests to which a step with a `rerun` command is limited.
-    pub tests: BTreeMap<String, Vec<String>>,
+    pub tests: Tests,
     /// For an experiment, the build under investigation.
     pub serves: Option<BuildId>,
     pub purpose: &'a str,
 }
 
+impl Order<'_> {
+    /// Experiments get a directory of their own, so that no head build inherits their leftovers.
+    pub fn is_in_head_directory(&self, head: &Commit) -> bool {
+        self.commit.id == head.id && !(self.clean && self.serves.is_some())
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct Built {
     pub id: BuildId,
     pub number: u32,
-    /// In the order of the builder's steps.
+    /// In the order of the trial's steps.
     pub steps: Vec<StepId>,
     pub trial: Trial,
 }
 
-impl Order<'_> {
-    fn only(&self, step: &StepConfig) -> Option<&Vec<String>> {
-        self.tests.get(step.name.get_ref()).filter(|_| step.rerun.is_some())
+pub(crate) fn only<'a>(tests: &'a Tests, step: &StepConfig) -> Option<&'a Vec<String>> {
+    tests.get(step.name.get_ref()).filter(|_| step.rerun.is_some())
+}
+
+pub(crate) fn reason(builder: &Builder, serves: Option<BuildId>, tests: &Tests) -> Reason {
+    match serves {
+        None => Reason::Head,
+        Some(_) if builder.step.iter().any(|step| only(tests, step).is_some()) => Reason::Partial,
+        Some(_) => Reason::Experiment,
     }
 }
 
-impl Engine<'_> {
-    pub async fn build(&self, order: &Order<'_>) -> Result<Built> {
-        let (builder, store) = (order.builder, &self.state.store);
-        let reason = match order.serves {
-            None => Reason::Head,
-            Some(_) if builder.step.iter().any(|step| order.only(step).is_some()) => Reason::Partial,
-            Some(_) => Reason::Experiment,
-        };
-        let line = Line { builder: builder.name(), recipe: &builder.recipe() };
-        let (id, number) = store
-            .start_build(&NewBuild {
-                line,
-                commit: &order.commit.id,
-                worker: order.worker,
-                reason,
-                serves: order.serves,
-            })
-            .await?;
-        (self.tell)(Event::BuildStarted {
-            builder: builder.name(),
-            number,
-            commit: order.commit,
-            purpose: order.purpose,
-        });
-        let trial = Trial {
-            commit: order.commit.id.clone(),
-            worker: order.worker.to_owned(),
-            // The head's first build is what its reruns build on, however it started.
-            clean: order.clean && order.serves.is_some(),
-            steps: Vec::new(),
-        };
-        let mut built = Built { id, number, steps: Vec::new(), trial };
-        let ran = self.run_steps(order, &mut built).await;
-        let result = match &ran {
-            _ if self.cancel.is_cancelled() => Outcome::Cancelled,
-            Ok(()) => built.trial.steps.iter().map(|step| step.result).max().unwrap_or_default(),
-            Err(_) => Outcome::Exception,
-        };
-        store.finish_build(id, result).await?;
-        (self.tell)(Event::BuildFinished(result));
-        match ran {
-            _ if result == Outcome::Cancelled => Err(Error::Interrupted),
-            // An old commit whose submodule is gone, say, is one more that cannot be tested.
-            Err(Error::Git(error)) if order.serves.is_some() => {
-                (self.tell)(Event::Note(&format!("cannot check out {}: {error}", order.commit.id.short())));
-                Ok(built)
-            }
-            other => other.map(|()| built),
-        }
-    }
+/// A build that has started.
+pub(crate) struct Build<'a> {
+    pub config: &'a Config,
+    pub store: &'a Store,
+    pub builder: &'a Builder,
+    pub id: BuildId,
+    pub number: u32,
+    pub worker: &'a str,
+    pub commit: &'a Commit,
+    pub branch: &'a str,
+    pub scheduler: &'a str,
+    /// The authors of all the commits that it stands for, if it is more than one.
+    pub blamelist: Vec<String>,
+    pub clean: Clean,
+    pub tests: &'a Tests,
+    /// The checkout, within the builder's directory on the worker.
+    pub directory: String,
+    /// A variable that marks every process started in the builder's directory.
+    pub mark: String,
+    pub secrets: BTreeMap<String, String>,
+    pub masker: Masker,
+    /// Whether each step's trial is stored, for an investigation that may be another server's.
+    pub is_durable: bool,
+    pub tell: Tell<'a>,
+    pub cancel: &'a CancellationToken,
+}
 
-    /// The directory in which the worker builds. It does not depend on the host's name, which
-    /// changes with every container.
-    pub fn checkout(&self, builder: &Builder, worker: &str, is_head: bool) -> std::path::PathBuf {
-        self.state.checkout(builder.name(), self.local_worker(worker).map_or("_", |_| worker), is_head)
-    }
-
-    /// Where others can read the build's log, if the config says.
-    pub fn public_link(&self, builder: &str, number: u32) -> Option<String> {
-        let link =
-            self.config.link.as_ref()?.replace("{builder}", builder).replace("{build}", &number.to_string());
-        let url = url::Url::parse(expand(&link, &Vec::new()).to_str()?).ok()?;
-        url.scheme().starts_with("http").then(|| url.into())
-    }
-
-    fn local_worker(&self, name: &str) -> Option<&Worker> {
-        self.config.workers.iter().find(|worker| worker.local && worker.name.get_ref() == name)
-    }
-
-    async fn run_steps(&self, order: &Order<'_>, built: &mut Built) -> Result<()> {
-        let is_head = order.commit.id == self.head.id && !(order.clean && order.serves.is_some());
-        let checkout = self.checkout(order.builder, order.worker, is_head);
-        if order.clean {
-            wipe(&checkout)?;
-        }
-        self.cancel
-            .run_until_cancelled(self.mirror.check_out(&checkout, &order.commit.id))
-            .await
-            .ok_or(Error::Interrupted)??;
-        let mut background = Vec::new();
-        let mut halted = false;
-        for config in &order.builder.step {
+impl Build<'_> {
+    /// Returns the build's result, and the steps that ran now. `earlier` are those that the store has.
+    pub async fn run(
+        &self,
+        site: &mut Site,
+        earlier: &[StoredStep],
+    ) -> Result<(Outcome, Vec<(StepId, StepTrial)>)> {
+        let (mut worst, mut halted, mut trials) = (Outcome::Skipped, false, Vec::new());
+        for (config, index) in self.builder.step.iter().zip(0..) {
             let name = config.name.get_ref();
-            let id = self.state.store.start_step(built.id, name).await?;
-            let only = order.only(config);
-            let (step, explanation) = if self.cancel.is_cancelled() || (halted && !config.always_run) {
-                (
-                    Step { name: name.clone(), result: Outcome::Skipped, ..Step::default() },
-                    Explanation::default(),
-                )
-            } else {
-                (self.tell)(Event::StepStarted { name });
-                let task = step::task(
-                    config,
-                    &checkout,
-                    self.environment(order, config, built.number),
-                    only.map(Vec::as_slice),
-                );
-                let finished = step::run(self, id, config, &task).await?;
-                background.push(finished.processes);
-                (finished.step, finished.explanation)
+            let result = match earlier.iter().find(|stored| stored.step.name == *name) {
+                Some(stored) if stored.is_finished => stored.step.result,
+                stored => {
+                    let id = match stored {
+                        Some(stored) => stored.id,
+                        None => self.store.start_step(self.id, name).await?,
+                    };
+                    let resumed = stored.map(|stored| {
+                        stored.started.map_or(0, |at| whobroke_store::now() - at).max(0) as f64
+                    });
+                    let only = only(self.tests, config);
+                    let is_skipped = self.cancel.is_cancelled() && resumed.is_none();
+                    let finished = if is_skipped || (halted && !config.always_run) {
+                        self.without_a_command(
+                            id,
+                            Step { name: name.clone(), result: Outcome::Skipped, ..Step::default() },
+                        )
+                    } else {
+                        (self.tell)(Event::StepStarted { name });
+                        let job = self.job(config, only.map(Vec::as_slice), site.root().is_some());
+                        self.run_step(site, &Position { id, index, resumed }, config, &job).await?
+                    };
+                    let trial = self.finish_step(id, finished, only, self.is_durable).await?;
+                    let result = trial.result;
+                    trials.push((id, trial));
+                    result
+                }
             };
-            let failures = if step.result.failed() { &explanation.findings[..] } else { &[] };
-            self.state.store.finish_step(id, &step, failures).await?;
-            (self.tell)(Event::StepFinished(&step));
-            halted |= step.result.failed() && config.halt_on_failure;
-            built.steps.push(id);
-            let passed_parts =
-                step.steps.into_iter().filter(|part| part.result.passed()).map(|part| part.name).collect();
-            built.trial.steps.push(StepTrial {
-                name: step.name,
-                result: step.result,
-                explanation,
-                passed_parts,
-                only: only.cloned(),
-            });
+            halted |= result.failed() && config.halt_on_failure;
+            worst = worst.max(result);
         }
-        Ok(())
+        Ok((if self.cancel.is_cancelled() { Outcome::Cancelled } else { worst }, trials))
     }
 
-    fn environment(&self, order: &Order, step: &StepConfig, number: u32) -> Environment {
-        let flag = if order.clean { "1" } else { "" };
-        let buildbot = [
-            ("REVISION", order.commit.id.0.clone()),
-            ("GOT_REVISION", order.commit.id.0.clone()),
-            ("BRANCH", self.branch.clone()),
-            ("BUILDERNAME", order.builder.name().to_owned()),
-            ("BUILDNUMBER", number.to_string()),
-            ("BLAMELIST", format!("{} <{}>", order.commit.author, order.commit.email)),
-            ("SCHEDULER", if order.serves.is_some() { "experiment" } else { "run" }.to_owned()),
-            ("CLEAN", flag.to_owned()),
-            ("CLEAN_OBJ", flag.to_owned()),
-            ("CLOBBER", flag.to_owned()),
-        ];
-        let mut environment: Environment =
-            REPOSITORY_VARIABLES.iter().map(|&name| (name.to_owned(), None)).collect();
-        environment.extend(self.config.secret_variables.iter().map(|name| (name.clone(), None)));
-        environment.extend(buildbot.map(|(name, value)| (format!("BUILDBOT_{name}"), Some(value.into()))));
-        let worker = self.local_worker(order.worker).map(|worker| &worker.env);
-        for layer in worker.into_iter().chain([&order.builder.env, &step.env]) {
-            let set: Environment =
-                layer.iter().map(|(name, value)| (name.clone(), Some(expand(value, &environment)))).collect();
-            environment.extend(set);
+    pub fn without_a_command(&self, id: StepId, step: Step) -> Finished {
+        Finished {
+            step,
+            explanation: Explanation::default(),
+            tests: TestResults::default(),
+            log: self.store.log_writer(id),
         }
-        environment
     }
-}
 
-/// Replaces each `${NAME}` by its value so far, or by nothing.
-fn expand(mut value: &str, so_far: &Environment) -> OsString {
-    let mut out = OsString::new();
-    while let Some((before, (name, after))) =
-        value.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    {
-        let own = so_far.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.clone());
-        out.push(before);
-        out.push(own.unwrap_or_else(|| std::env::var_os(name)).unwrap_or_default());
-        value = after;
+    pub async fn finish_step(
+        &self,
+        id: StepId,
+        finished: Finished,
+        only: Option<&Vec<String>>,
+        keep: bool,
+    ) -> Result<StepTrial> {
+        let Finished { step, explanation, tests, log } = finished;
+        let passed_parts =
+            step.steps.iter().filter(|part| part.result.passed()).map(|part| part.name.clone()).collect();
+        let trial = StepTrial {
+            name: step.name.clone(),
+            result: step.result,
+            explanation,
+            passed_parts,
+            only: only.cloned(),
+        };
+        let findings = if step.result.failed() { &trial.explanation.findings[..] } else { &[] };
+        let packed = keep.then(|| crate::trial::pack(&trial)).transpose()?;
+        self.store
+            .finish_step(id, FinishedStep { step: &step, findings, tests: &tests, trial: packed, log })
+            .await?;
+        (self.tell)(Event::StepFinished(&step));
+        Ok(trial)
     }
-    out.push(value);
-    out
 }

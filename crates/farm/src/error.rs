@@ -22,6 +22,11 @@ pub enum Error {
     Busy(PathBuf),
     #[error("interrupted; the builds so far are kept")]
     Interrupted,
+    #[error(transparent)]
+    Lost(#[from] whobroke_worker::Lost),
+    /// Someone has cancelled a build that an investigation waited for.
+    #[error("the build was cancelled")]
+    Cancelled,
     #[error("{0}")]
     Request(String),
 }

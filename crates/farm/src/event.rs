@@ -2,6 +2,8 @@
 
 use whobroke_model::{Commit, Outcome, Step};
 
+pub(crate) type Tell<'a> = &'a (dyn Fn(Event) + Sync);
+
 pub enum Event<'a> {
     Note(&'a str),
     /// `purpose` is empty for the build of the commit under test.

@@ -1,22 +1,29 @@
-//! One builder's part of a run: builds the head, and then whatever the investigation asks for.
+//! One builder's look at one commit: builds the head, and then whatever the investigation asks for.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use whobroke_blame::{Case, Investigation, Settings, Tally, Trial, is_infrastructure};
-use whobroke_model::{Commit, Failure, Finding, Judgement, Signature, Verdict};
+use whobroke_model::{Commit, Failure, Finding, Judgement, Kind, Signature, Verdict};
 use whobroke_store::{BuildId, Line};
 
-use crate::bases::Bases;
+use crate::bases::{Bases, printable};
 use crate::build::{Built, Order};
 use crate::config::Builder;
-use crate::error::Result;
-use crate::run::Engine;
-use crate::state::wipe;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
 
 /// How often a build that fails for the machine's sake is tried again.
 const RETRIES: usize = 2;
 /// Further distinct failures of one build stay undecided.
 const MAX_CASES: usize = 500;
+
+/// The rule of the finding for a build that could not get its sources, or a directory for them.
+pub(crate) const CHECKOUT_RULE: &str = "checkout";
+
+fn is_the_machines(finding: &Finding) -> bool {
+    is_infrastructure(finding) || (finding.kind == Kind::Vcs && finding.rule == CHECKOUT_RULE)
+}
 
 pub(crate) struct Inquiry<'a> {
     engine: &'a Engine<'a>,
@@ -24,20 +31,21 @@ pub(crate) struct Inquiry<'a> {
     recipe: String,
     workers: Vec<String>,
     verdicts: HashMap<Signature, Verdict>,
+    /// Someone has cancelled an experiment, so the verdicts rest on the builds so far.
+    is_cancelled: Cell<bool>,
 }
 
 impl<'a> Inquiry<'a> {
-    pub fn new(engine: &'a Engine<'a>, builder: &'a Builder) -> Self {
-        let local = engine
-            .config
-            .workers
-            .iter()
-            .filter(|worker| worker.local && builder.workers.contains(&worker.name));
-        let mut workers: Vec<String> = local.map(|worker| worker.name.get_ref().clone()).collect();
-        if workers.is_empty() {
-            workers.push(rustix::system::uname().nodename().to_string_lossy().into_owned());
+    /// The first of the `workers` builds the head.
+    pub fn new(engine: &'a Engine<'a>, builder: &'a Builder, workers: Vec<String>) -> Self {
+        Self {
+            engine,
+            builder,
+            recipe: builder.recipe(),
+            workers,
+            verdicts: HashMap::new(),
+            is_cancelled: Cell::new(false),
         }
-        Self { engine, builder, recipe: builder.recipe(), workers, verdicts: HashMap::new() }
     }
 
     /// The number of the build that stands for the head, and its failures.
@@ -58,12 +66,11 @@ impl<'a> Inquiry<'a> {
     /// Also returns the infrastructure failures of the tries that were given up.
     async fn build_head(&mut self) -> Result<(Built, Vec<Failure>)> {
         let mut tries: Vec<Built> = Vec::new();
-        let is_lost = |built: &Built| built.trial.findings().any(|(_, finding)| is_infrastructure(finding));
+        let is_lost = |built: &Built| built.trial.findings().any(|(_, finding)| is_the_machines(finding));
         for worker in self.workers.iter().cycle().take(1 + RETRIES) {
             let purpose = if tries.is_empty() { "" } else { "retry" };
             let commit = &self.engine.head;
             let order = Order {
-                builder: self.builder,
                 commit,
                 worker,
                 clean: self.engine.clean,
@@ -71,14 +78,24 @@ impl<'a> Inquiry<'a> {
                 serves: None,
                 purpose,
             };
-            tries.push(self.engine.build(&order).await?);
+            let built = match self.engine.queue().filter(|_| tries.is_empty()) {
+                Some(queue) => Ok(queue.first.clone()),
+                None => self.engine.build(self.builder, &order).await,
+            };
+            match built {
+                Err(Error::Cancelled) => break,
+                built => tries.push(built?),
+            }
             if !tries.last().is_some_and(is_lost) {
                 break;
             }
         }
+        if tries[0].trial.findings().next().is_some() {
+            self.engine.require_head().await?;
+        }
         let mut failures = Vec::new();
         for built in &tries {
-            for (_, finding) in built.trial.findings().filter(|(_, finding)| is_infrastructure(finding)) {
+            for (_, finding) in built.trial.findings().filter(|(_, finding)| is_the_machines(finding)) {
                 let shows =
                     |other: &&Built| other.trial.findings().any(|(_, it)| it.signature == finding.signature);
                 let (failed, runs) = (tries.iter().filter(shows).count(), tries.len());
@@ -141,7 +158,7 @@ impl<'a> Inquiry<'a> {
         }
         for (case, verdict) in investigation.verdicts() {
             if matches!(verdict.judgement, Judgement::Infrastructure { .. }) {
-                wipe(&self.engine.checkout(self.builder, &head.trial.worker, true))?;
+                self.engine.condemn(self.builder, &head.trial.worker).await?;
             }
             // What the head does not show is news only if someone has just caused it.
             if case.head == head.trial.commit || verdict.judgement.culprit().is_some() {
@@ -211,26 +228,28 @@ impl<'a> Inquiry<'a> {
 
     async fn experiment(&self, investigation: &mut Investigation, serves: BuildId) -> Result<Vec<Built>> {
         let mut experiments = Vec::new();
-        while let Some(next) = investigation.next() {
-            let commit = self.engine.mirror.repository.commit(&next.commit).await?;
+        while let Some(next) = investigation.next().filter(|_| !self.is_cancelled.get()) {
+            let commit = printable(vec![self.engine.mirror.repository.commit(&next.commit).await?]).remove(0);
             let purpose = match investigation.trials().iter().any(|trial| trial.commit == commit.id) {
                 _ if next.clean => "clean build",
                 true => "again",
                 false => "bisect",
             };
-            let (builder, worker, serves) = (self.builder, &next.worker, Some(serves));
-            let built = self
-                .engine
-                .build(&Order {
-                    builder,
-                    commit: &commit,
-                    worker,
-                    clean: next.clean,
-                    tests: next.tests,
-                    serves,
-                    purpose,
-                })
-                .await?;
+            let order = Order {
+                commit: &commit,
+                worker: &next.worker,
+                clean: next.clean,
+                tests: next.tests,
+                serves: Some(serves),
+                purpose,
+            };
+            let built = match self.engine.build(self.builder, &order).await {
+                Err(Error::Cancelled) => {
+                    self.is_cancelled.set(true);
+                    break;
+                }
+                built => built?,
+            };
             investigation.record(built.trial.clone());
             experiments.push(built);
         }
@@ -258,9 +277,8 @@ impl<'a> Inquiry<'a> {
                         verdict.judgement.culprit().map_or(&built.trial.commit, |culprit| &culprit.id);
                     if !projects_of.contains_key(commit) {
                         let changed = self.engine.mirror.repository.commit(commit).await?;
-                        projects_of.insert(commit, projects(&changed, &self.engine.name));
+                        projects_of.insert(commit, projects(&changed, &self.engine.config.source.name()));
                     }
-                    let log = format!("{}-{}-{step_number}.log", self.builder.name(), built.number);
                     failures.push(Failure {
                         builder: self.builder.name().to_owned(),
                         worker: built.trial.worker.clone(),
@@ -268,10 +286,10 @@ impl<'a> Inquiry<'a> {
                         step: step.name.clone(),
                         step_number,
                         projects: projects_of[commit].clone(),
-                        link: match self.engine.public_link(self.builder.name(), built.number) {
-                            Some(link) => link,
-                            None => self.engine.state.export_log(id, &log).await?,
-                        },
+                        link: self
+                            .engine
+                            .log_link(self.builder.name(), built.number, id, step_number)
+                            .await?,
                         finding,
                         verdict: verdict.clone(),
                     });
@@ -292,7 +310,7 @@ fn agree(one: &Verdict, other: &Verdict) -> bool {
 }
 
 /// As in LLVM's lab: top-level directories, and the repository's name for files in its root.
-fn projects(commit: &Commit, repository: &str) -> Vec<String> {
+pub(crate) fn projects(commit: &Commit, repository: &str) -> Vec<String> {
     let names = commit.paths.iter().map(|path| path.split_once('/').map_or(repository, |(top, _)| top));
     names.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
 }

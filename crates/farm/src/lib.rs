@@ -1,21 +1,26 @@
-//! The engine: builds a commit on each builder, investigates what fails, and keeps the history.
+//! The engine: builds commits on each builder, investigates what fails, and keeps the history.
+//! [`run`] does that once, on this machine; a [`Farm`] keeps doing it, on its workers.
 
 mod bases;
 mod build;
 mod config;
 mod delivery;
+mod engine;
 mod errands;
 mod error;
 mod event;
 mod inquiry;
-mod results;
+mod job;
 mod run;
+mod serve;
 mod state;
 mod step;
+mod trial;
 
-pub use config::{Config, ConfigError};
-pub use errands::{check_pull, deliver, revert};
+pub use config::{Addresses, Config, ConfigError, Role};
+pub use errands::{backup, check_pull, deliver, restore, revert};
 pub use error::Error;
 pub use event::Event;
 pub use run::{Request, run};
+pub use serve::{Brief, BuilderFacts, Denied, Farm, Force, Refusal, Setup, WorkerAction};
 pub use state::State;

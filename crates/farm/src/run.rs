@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use tokio_util::sync::CancellationToken;
 use whobroke_forge::{Mirror, Repository, Source};
-use whobroke_model::{Commit, CommitId, Report};
+use whobroke_model::Report;
 
 use crate::bases::printable;
 use crate::config::{Builder, Config};
-use crate::delivery::Courier;
+use crate::delivery::{Courier, Round};
+use crate::engine::{Engine, Lab};
 use crate::error::{Error, Result};
-use crate::event::Event;
+use crate::event::{Event, Tell};
 use crate::inquiry::Inquiry;
 use crate::state::State;
 
@@ -28,38 +29,24 @@ pub struct Request {
     pub builders: Vec<String>,
 }
 
-/// What all the builds of a run share.
-pub(crate) struct Engine<'a> {
-    pub config: &'a Config,
-    pub state: &'a State,
-    pub mirror: Mirror,
-    /// The repository's name.
-    pub name: String,
-    pub branch: String,
-    pub head: Commit,
-    pub since: Option<CommitId>,
-    pub clean: bool,
-    pub dry_run: bool,
-    pub tell: &'a dyn Fn(Event),
-    pub cancel: &'a CancellationToken,
-}
-
 pub async fn run(
     config: &Config,
     request: &Request,
-    tell: &dyn Fn(Event),
+    tell: &(dyn Fn(Event) + Sync),
     cancel: &CancellationToken,
 ) -> Result<Report> {
     let builders = choose_builders(config, &request.builders)?;
     let speaks = !request.dry_run && builders.iter().any(|builder| !builder.silent);
     let courier = speaks.then(|| Courier::new(config, tell)).transpose()?;
-    let (state, _lock) = State::claim(&request.state).await?;
+    let (state, _lock) = State::claim(&request.state, None).await?;
+    let mirror = Mirror::at(&state.mirror(), config.source.clone());
     let judged = async {
-        let engine = Engine::prepare(config, request, &state, tell, cancel);
+        let engine = Engine::prepare(config, request, (&state, &mirror), tell, cancel);
         let engine = cancel.run_until_cancelled(engine).await.ok_or(Error::Interrupted)??;
         let mut report = Report { head: engine.head.id.clone(), ..Report::default() };
         for builder in builders {
-            let (number, failures) = Inquiry::new(&engine, builder).conduct().await?;
+            let (number, failures) =
+                Inquiry::new(&engine, builder, local_workers(config, builder)).conduct().await?;
             report.failures.extend(failures);
             report.builds.extend(
                 state
@@ -72,7 +59,7 @@ pub async fn run(
         }
         // Only now, so that one comment and one mail cover all the builders.
         if let Some(courier) = &courier {
-            cancel.run_until_cancelled(courier.deliver(&state, false)).await.transpose()?;
+            cancel.run_until_cancelled(courier.deliver(&state, Round::default())).await.transpose()?;
         }
         Ok(report)
     };
@@ -102,12 +89,19 @@ fn choose_builders<'a>(config: &'a Config, names: &[String]) -> Result<Vec<&'a B
         .collect())
 }
 
+/// The builder's shares of this machine, or else the machine as a whole.
+fn local_workers(config: &Config, builder: &Builder) -> Vec<String> {
+    let local = config.workers.iter().filter(|worker| worker.local && builder.workers.contains(&worker.name));
+    let workers: Vec<String> = local.map(|worker| worker.name.get_ref().clone()).collect();
+    if workers.is_empty() { vec![crate::state::host()] } else { workers }
+}
+
 impl<'a> Engine<'a> {
     async fn prepare(
         config: &'a Config,
         request: &Request,
-        state: &'a State,
-        tell: &'a dyn Fn(Event),
+        (state, mirror): (&'a State, &'a Mirror),
+        tell: Tell<'a>,
         cancel: &'a CancellationToken,
     ) -> Result<Self> {
         match &config.source {
@@ -119,7 +113,7 @@ impl<'a> Engine<'a> {
             Source::Path(_) => {}
             Source::Url(_) => tell(Event::Note("fetching the repository")),
         }
-        let mirror = Mirror::update(&state.mirror(), config.source.clone()).await?;
+        mirror.refresh().await?;
         let revision = request.revision.as_ref().unwrap_or(&config.head);
         let head =
             printable(vec![mirror.repository.commit(&mirror.obtain(revision).await?).await?]).remove(0);
@@ -143,14 +137,13 @@ impl<'a> Engine<'a> {
             config,
             state,
             mirror,
-            name: config.source.name(),
             branch,
             head,
             since,
             clean: request.clean,
             dry_run: request.dry_run,
             tell,
-            cancel,
+            lab: Lab::Here(cancel),
         })
     }
 }

@@ -5,17 +5,21 @@ use std::path::{Path, PathBuf};
 
 use whobroke_forge::Source;
 use whobroke_model::Signature;
-use whobroke_store::{StepId, Store};
+use whobroke_store::{Bucket, Objects, StepId, Store};
 
+use crate::config::{Builder, Config, S3_VARIABLES};
 use crate::error::{Error, Result, at};
 
 const HISTORY: &str = "history.sqlite";
+const CHUNKS: &str = "chunks";
 /// Plain logs are only a convenience; the history has them all.
 const KEPT_LOGS: usize = 50;
 
 pub struct State {
     path: PathBuf,
     pub store: Store,
+    /// Whether the last `run` here did not see its build end.
+    pub(crate) was_killed: bool,
 }
 
 impl State {
@@ -28,19 +32,21 @@ impl State {
         Ok(home.join("whobroke").join(format!("{}-{}", source.name(), &digest.as_str()[3..11])))
     }
 
-    /// Opens a history that exists.
-    pub async fn open(path: &Path) -> Result<Self> {
-        if !path.join(HISTORY).exists() {
+    /// Opens a history that exists: the one that the config names, or else the directory's.
+    pub async fn open(path: &Path, config: Option<&Config>) -> Result<Self> {
+        let is_elsewhere = config.map(Config::database).transpose()?.flatten().is_some();
+        if !is_elsewhere && !path.join(HISTORY).exists() {
             return Err(Error::Request(format!(
                 "there is no history in {}; `whobroke run` makes one",
                 path.display()
             )));
         }
-        Self::open_or_create(path).await
+        Self::open_or_create(path, config, false).await
     }
 
-    /// Opens the state for building. It is ours alone until the returned lock is dropped.
-    pub(crate) async fn claim(path: &Path) -> Result<(Self, File)> {
+    /// Opens the state for writing. It is ours alone until the returned lock is dropped. Without a
+    /// config, everything goes into the directory's SQLite file.
+    pub(crate) async fn claim(path: &Path, config: Option<&Config>) -> Result<(Self, File)> {
         at(path, fs::create_dir_all(path))?;
         if at(path, path.read_dir())?.next().is_none() {
             // It may be inside a working tree, where it must not show up as a change.
@@ -59,18 +65,37 @@ impl State {
             Err(fs::TryLockError::WouldBlock) => return Err(Error::Busy(path.to_owned())),
             Err(fs::TryLockError::Error(problem)) => return at(path, Err(problem)),
         }
-        let state = Self::open_or_create(path).await?;
-        state.store.cancel_unfinished().await?;
+        let mut state = Self::open_or_create(path, config, config.is_some()).await?;
+        state.was_killed = state.store.cancel_unfinished().await?;
         Ok((state, lock))
     }
 
-    async fn open_or_create(path: &Path) -> Result<Self> {
-        let path = at(path, path.canonicalize())?;
-        let history = path.join(HISTORY);
-        let store = Store::open(&history)
-            .await
-            .map_err(|error| Error::Request(format!("cannot open {}: {error}", history.display())))?;
-        Ok(Self { path, store })
+    async fn open_or_create(path: &Path, config: Option<&Config>, writes_objects: bool) -> Result<Self> {
+        let path = at(path, path.canonicalize().or_else(|_| std::path::absolute(path)))?;
+        let (history, chunks) = (path.join(HISTORY), path.join(CHUNKS));
+        let store = match config.map(Config::database).transpose()?.flatten() {
+            Some(url) => {
+                Store::connect(&url).await.map_err(|error| format!("cannot open the database: {error}"))
+            }
+            None => Store::open(&history)
+                .await
+                .map_err(|error| format!("cannot open {}: {error}", history.display())),
+        };
+        let store = store.map_err(Error::Request)?;
+        let objects = match config.map(bucket).transpose()?.flatten() {
+            Some(bucket) => bucket,
+            // Other servers could not read this machine's files.
+            None if !store.is_shared() && (writes_objects || chunks.exists()) => Objects::directory(&chunks)?,
+            None => Objects::default(),
+        };
+        let objects = if writes_objects { objects } else { objects.read_only() };
+        objects.probe().await?;
+        Ok(Self { path, store: store.with_objects(objects), was_killed: false })
+    }
+
+    /// Only one server at a time can have this name, because only one can lock the directory.
+    pub(crate) fn server_name(&self) -> String {
+        format!("{}:{}", host(), self.path.display())
     }
 
     pub(crate) fn mirror(&self) -> PathBuf {
@@ -79,12 +104,14 @@ impl State {
 
     /// Where reverts are made.
     pub(crate) fn scratch(&self) -> PathBuf {
-        self.path.join("work/.revert")
+        self.path.join(format!("work/.revert-{}", std::process::id()))
     }
 
-    /// Experiments get a directory of their own, so that no head build inherits their leftovers.
-    pub(crate) fn checkout(&self, builder: &str, slot: &str, is_head: bool) -> PathBuf {
-        self.path.join("work").join(builder).join(slot).join(if is_head { "head" } else { "experiment" })
+    /// The builder's directory for a worker on this machine. It does not depend on the host's name,
+    /// which changes with every container.
+    pub(crate) fn place(&self, config: &Config, builder: &Builder, worker: &str) -> PathBuf {
+        let is_share = config.worker(worker).is_some_and(|worker| worker.local);
+        self.path.join("work").join(builder.name()).join(if is_share { worker } else { "_" })
     }
 
     /// Writes a step's log to a plain file, for a report to link to, and returns its URL.
@@ -107,9 +134,27 @@ impl State {
 }
 
 /// Removes a build directory, which need not exist.
-pub(crate) fn wipe(directory: &Path) -> Result<()> {
-    match fs::remove_dir_all(directory) {
-        Err(problem) if problem.kind() != std::io::ErrorKind::NotFound => at(directory, Err(problem)),
-        _ => Ok(()),
-    }
+pub(crate) async fn wipe(directory: &Path) -> Result<()> {
+    at(directory, whobroke_worker::remove(directory.to_owned()).await)
+}
+
+pub(crate) fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The variable that marks the processes of one builder's directory, by which they are found after a kill.
+pub(crate) fn mark(owner: &str) -> String {
+    format!("WHOBROKE_PLACE_{}", &Signature::of(&[owner]).as_str()[3..])
+}
+
+/// The bucket that the config names, if any.
+pub(crate) fn bucket(config: &Config) -> Result<Option<Objects>> {
+    let Some((name, prefix)) = config.bucket()? else { return Ok(None) };
+    let [Ok(key_id), Ok(secret)] = &S3_VARIABLES.map(std::env::var) else {
+        return Err(Error::Request(format!("logs go to S3, so {} must be set", S3_VARIABLES.join(" and "))));
+    };
+    whobroke_forge::use_ring();
+    let endpoint = config.store.endpoint.as_ref().map(|url| url.get_ref().as_str());
+    let region = config.store.region.as_deref().unwrap_or("us-east-1");
+    Ok(Some(Objects::bucket(&Bucket { name, prefix, endpoint, region, key_id, secret })?))
 }

@@ -1,187 +1,221 @@
 //! Runs one step, passing its output to the store, to triage and to the annotation reader.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use whobroke_model::{ExcerptLine, Explanation, Finding, Kind, Outcome, Signature, Step};
+use tokio_util::sync::CancellationToken;
+use whobroke_model::{ExcerptLine, Explanation, Finding, Kind, Outcome, Signature, Step, TestResults};
 use whobroke_store::{LogWriter, StepId};
-use whobroke_triage::{Excerpts, Triage};
-use whobroke_worker::{Annotations, Ending, Running, Task};
+use whobroke_triage::{Excerpts, Results, Triage};
+use whobroke_worker::{Annotations, Ending, Job, Lost, Masker, Site};
 
-use crate::config::{Command, StepConfig};
-use crate::error::{Result, at};
+use crate::build::Build;
+use crate::config::StepConfig;
+use crate::error::Result;
 use crate::event::Event;
-use crate::results;
-use crate::run::Engine;
 
 const EXCERPT_LINES: usize = 30;
-/// A step that prints more is stopped, before its log fills the disk.
-const MAX_LOG: u64 = 16 << 30;
-
-pub(crate) type Environment = Vec<(String, Option<OsString>)>;
-
-pub(crate) fn task(
-    step: &StepConfig,
-    checkout: &Path,
-    mut environment: Environment,
-    only: Option<&[String]>,
-) -> Task {
-    environment.push(("WHOBROKE_TESTS_REGEX".to_owned(), only.map(|tests| any_of(tests).into())));
-    let shell = |script: &String| ["sh", "-c", script, "sh"].map(str::to_owned).to_vec();
-    let mut words = match (step.run.get_ref(), step.rerun.as_ref().zip(only)) {
-        (_, Some((script, tests))) => [&shell(script), tests].concat(),
-        (Command::Shell(script), None) => shell(script),
-        (Command::Words(words), None) => words.clone(),
-    };
-    let within = step.workdir.iter().flat_map(|path| path.get_ref().components());
-    Task {
-        program: words.remove(0),
-        arguments: words,
-        directory: checkout.components().chain(within).collect(),
-        environment,
-        silence_limit: step.silence_timeout.0,
-        time_limit: step.timeout.0,
-    }
-}
-
-/// A regex for just these names, in the syntax that lit, CTest and `grep -E` share.
-fn any_of(tests: &[String]) -> String {
-    let escape = |c: char| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]);
-    let names: Vec<String> = tests.iter().map(|test| test.chars().flat_map(escape).collect()).collect();
-    format!("^({})$", names.join("|"))
-}
 
 pub(crate) struct Finished {
     pub step: Step,
     pub explanation: Explanation,
-    /// Keeps alive what the step left in the background for later steps.
-    pub processes: Option<Running>,
+    pub tests: TestResults,
+    /// Its end is stored together with the step's result.
+    pub log: LogWriter,
+}
+
+/// Where a step stands in its build.
+pub(crate) struct Position {
+    pub id: StepId,
+    pub index: u32,
+    /// If an earlier server started it: how many seconds ago.
+    pub resumed: Option<f64>,
 }
 
 struct Output {
     log: LogWriter,
     triage: Triage,
+    annotations: Option<Annotations>,
     length: u64,
     mid_line: bool,
+    started: Instant,
+    /// The seconds that had passed by then.
+    before: f64,
 }
 
 impl Output {
-    async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    fn seconds(&self) -> f64 {
+        self.before + self.started.elapsed().as_secs_f64()
+    }
+
+    fn read(&mut self, bytes: &[u8]) {
+        let seconds = self.seconds();
         self.length += bytes.len() as u64;
-        self.mid_line = !bytes.ends_with(b"\n");
+        self.mid_line = bytes.last().map_or(self.mid_line, |&last| last != b'\n');
         self.triage.feed(bytes);
-        Ok(self.log.write(bytes).await?)
+        self.annotations.iter_mut().for_each(|annotations| annotations.feed(bytes, seconds));
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.read(bytes);
+        self.log.push(bytes);
     }
 
     /// Our own remarks use Buildbot's words, so that the stored log explains itself as any other.
-    async fn remark(&mut self, text: &str) -> Result<()> {
-        self.write(format!("{}{text}\n", if self.mid_line { "\n" } else { "" }).as_bytes()).await
+    fn remark(&mut self, text: &str) {
+        self.write(format!("{}{text}\n", if self.mid_line { "\n" } else { "" }).as_bytes());
+    }
+
+    fn is_halted(&self) -> bool {
+        self.annotations.as_ref().is_some_and(Annotations::halted)
     }
 }
 
-pub(crate) async fn run(
-    engine: &Engine<'_>,
-    id: StepId,
-    config: &StepConfig,
-    task: &Task,
-) -> Result<Finished> {
-    let started = Instant::now();
-    let mut triage = Triage::new(&engine.config.rules, Excerpts::Each(EXCERPT_LINES));
-    triage.record_passes();
-    let mut output = Output { log: engine.state.store.log_writer(id), triage, length: 0, mid_line: false };
-    let mut annotations = config.annotated.then(Annotations::default);
-    let old_results = results::stamps(&task.directory, &config.results);
-    let mut running = std::fs::create_dir_all(&task.directory).and_then(|()| Running::start(task));
-    let exit = match &mut running {
-        Ok(running) => {
-            let ending = follow(engine, running, task, &mut output, annotations.as_mut()).await?;
-            conclude(engine, ending, &mut output).await?
-        }
-        Err(problem) => {
-            output.remark(&format!("error: cannot run {}: {problem}", task.program)).await?;
-            conclude(engine, Ending::Exited(127), &mut output).await?
-        }
-    };
-    output.log.flush().await?;
-    let seconds = started.elapsed().as_secs_f64();
-    let (result, steps) =
-        annotations.map_or((exit, Vec::new()), |annotations| annotations.finish(exit, seconds));
-    let mut explanation = output.triage.finish();
-    let results = results::read(&task.directory, &config.results, &old_results, |problem| {
-        (engine.tell)(Event::Note(problem))
-    });
-    engine.state.store.record_tests(id, &results.merge(&mut explanation, &engine.config.rules)).await?;
-    // An error in a sub-step that passed is tolerated, unless it is all that explains the failure.
-    let tolerated = |finding: &Finding| {
-        let mut named = steps
-            .iter()
-            .filter(|part| finding.step.as_ref().is_some_and(|name| part.name.starts_with(name)))
-            .peekable();
-        named.peek().is_some() && named.all(|part| part.result.passed())
-    };
-    if !explanation.findings.iter().all(tolerated) {
-        explanation.findings.retain(|finding| !tolerated(finding));
-    }
-    if result.failed() && explanation.findings.is_empty() {
-        explanation.findings.push(unexplained(config.name.get_ref(), &explanation));
-    }
-    let step = Step {
-        name: config.name.get_ref().clone(),
-        result,
-        seconds,
-        first_line: 1,
-        steps,
-        ..Step::default()
-    };
-    Ok(Finished { step, explanation, processes: running.ok() })
-}
-
-async fn follow(
-    engine: &Engine<'_>,
-    running: &mut Running,
-    task: &Task,
-    output: &mut Output,
-    mut annotations: Option<&mut Annotations>,
-) -> Result<Ending> {
-    let started = Instant::now();
-    let mut stopped = false;
-    loop {
-        let bytes = match at(&task.directory, running.next(engine.cancel).await)? {
-            whobroke_worker::Event::Output(bytes) => bytes,
-            whobroke_worker::Event::Ended(ending) => return Ok(ending),
+impl Build<'_> {
+    pub(crate) async fn run_step(
+        &self,
+        site: &mut Site,
+        at: &Position,
+        config: &StepConfig,
+        job: &Job,
+    ) -> Result<Finished> {
+        let mut triage = Triage::new(&self.config.rules, Excerpts::Each(EXCERPT_LINES));
+        triage.record_passes();
+        let mut output = Output {
+            log: self.store.log_writer(at.id),
+            triage,
+            annotations: config.annotated.then(Annotations::default),
+            length: 0,
+            mid_line: false,
+            started: Instant::now(),
+            before: at.resumed.unwrap_or_default(),
         };
-        if let Some(annotations) = &mut annotations {
-            annotations.feed(bytes, started.elapsed().as_secs_f64());
+        if at.resumed.is_some() {
+            let mut stored = self.store.log_reader(at.id, 1, None).await?;
+            while let Some(bytes) = stored.next().await? {
+                output.read(&bytes);
+                output.log.skip(&bytes);
+            }
         }
-        (engine.tell)(Event::Output { sub_step: annotations.as_ref().and_then(|it| it.current()), bytes });
-        output.write(bytes).await?;
-        if !stopped && (output.length > MAX_LOG || annotations.as_ref().is_some_and(|it| it.halted())) {
-            stopped = true;
-            running.stop().await;
+        site.start(job, Some(at.index), output.length).await?;
+        let mut results = Results::default();
+        let exit = match self.follow(site, job, &mut output, &mut results).await {
+            Ok(ending) => self.conclude(ending, job, &mut output)?,
+            Err(error @ crate::Error::Lost(_)) => {
+                return output.log.flush().await.map_err(Into::into).and(Err(error));
+            }
+            Err(error) => return Err(error),
+        };
+        let seconds = output.seconds();
+        let (result, steps) =
+            output.annotations.map_or((exit, Vec::new()), |annotations| annotations.finish(exit, seconds));
+        let mut explanation = output.triage.finish();
+        let tests = results.merge(&mut explanation, &self.config.rules);
+        // An error in a sub-step that passed is tolerated, unless it is all that explains the failure.
+        let tolerated = |finding: &Finding| {
+            let mut named = steps
+                .iter()
+                .filter(|part| finding.step.as_ref().is_some_and(|name| part.name.starts_with(name)))
+                .peekable();
+            named.peek().is_some() && named.all(|part| part.result.passed())
+        };
+        if !explanation.findings.iter().all(tolerated) {
+            explanation.findings.retain(|finding| !tolerated(finding));
         }
+        if result.failed() && explanation.findings.is_empty() {
+            explanation.findings.push(unexplained(config.name.get_ref(), &explanation));
+        }
+        let step = Step {
+            name: config.name.get_ref().clone(),
+            result,
+            seconds,
+            first_line: 1,
+            steps,
+            ..Step::default()
+        };
+        Ok(Finished { step, explanation, tests, log: output.log })
     }
-}
 
-async fn conclude(engine: &Engine<'_>, ending: Ending, output: &mut Output) -> Result<Outcome> {
-    let shown = |limit: Duration| humantime::format_duration(limit);
-    let (remark, code) = match ending {
-        Ending::Exited(0) => return Ok(Outcome::Success),
-        Ending::Stopped if engine.cancel.is_cancelled() => return Ok(Outcome::Cancelled),
-        Ending::Exited(code) => (None, code),
-        Ending::Signalled(signal) => (Some(format!("process killed by signal {signal}")), -1),
-        Ending::Silent(limit) => (Some(format!("command timed out: {} without output", shown(limit))), -1),
-        Ending::TooLong(limit) => (Some(format!("command timed out: {} elapsed", shown(limit))), -1),
-        Ending::Stopped if output.length > MAX_LOG => {
-            (Some("the step exceeded the maximum log length of 16 GiB".to_owned()), -1)
+    /// Takes in the command's output, and then its result files.
+    async fn follow(
+        &self,
+        site: &mut Site,
+        job: &Job,
+        output: &mut Output,
+        results: &mut Results,
+    ) -> Result<Ending> {
+        let (stop, mut masker): (CancellationToken, Masker) =
+            (self.cancel.child_token(), self.masker.clone());
+        let ending = loop {
+            if output.length > job.log_limit || output.is_halted() {
+                stop.cancel();
+            }
+            let mut next = pin!(site.next(&stop));
+            let event = loop {
+                let due = output.log.due();
+                if output.log.is_full() || due.is_some_and(|due| due <= Instant::now()) {
+                    output.log.flush().await?;
+                    continue;
+                }
+                match due {
+                    Some(due) => match tokio::time::timeout_at(due.into(), &mut next).await {
+                        Ok(event) => break event?,
+                        Err(_) => continue,
+                    },
+                    None => break next.await?,
+                }
+            };
+            match event {
+                whobroke_worker::Event::Ended(ending) => break ending,
+                whobroke_worker::Event::Output(_) if output.length > job.log_limit => {}
+                whobroke_worker::Event::Output(bytes) => {
+                    let bytes = masker.feed(bytes);
+                    output.write(&bytes);
+                    (self.tell)(Event::Output {
+                        sub_step: output.annotations.as_ref().and_then(Annotations::current),
+                        bytes: &bytes,
+                    });
+                }
+            }
+        };
+        if !job.results.is_empty() {
+            site.results(&mut |name, content| {
+                let text = content.map(|bytes| masker.whole(bytes));
+                let read = text.and_then(|text| {
+                    results.read(&String::from_utf8_lossy(&text)).map_err(|problem| problem.to_string())
+                });
+                if let Err(problem) = read {
+                    (self.tell)(Event::Note(&format!("cannot read the results in {name}: {problem}")));
+                }
+            })
+            .await?;
         }
-        Ending::Stopped => return Ok(Outcome::Failure),
-    };
-    if let Some(remark) = remark {
-        output.remark(&remark).await?;
+        output.write(&masker.finish());
+        Ok(ending)
     }
-    output.remark(&format!("program finished with exit code {code}")).await?;
-    Ok(Outcome::Failure)
+
+    fn conclude(&self, ending: Ending, job: &Job, output: &mut Output) -> Result<Outcome> {
+        let shown = |limit: Duration| humantime::format_duration(limit);
+        let (remark, code) = match ending {
+            Ending::Stopped if self.cancel.is_cancelled() => return Ok(Outcome::Cancelled),
+            _ if output.length > job.log_limit => {
+                (Some(format!("the step exceeded the maximum log length of {} MiB", job.log_limit >> 20)), -1)
+            }
+            Ending::Exited(0) => return Ok(Outcome::Success),
+            Ending::Exited(code) => (None, code),
+            Ending::Signalled(signal) => (Some(format!("process killed by signal {signal}")), -1),
+            Ending::Silent(limit) => {
+                (Some(format!("command timed out: {} without output", shown(limit))), -1)
+            }
+            Ending::TooLong(limit) => (Some(format!("command timed out: {} elapsed", shown(limit))), -1),
+            Ending::Stopped if output.is_halted() => return Ok(Outcome::Failure),
+            // Whoever stopped it, that is nothing against the commit.
+            Ending::Stopped => return Err(Lost::Build("the step was stopped".to_owned()).into()),
+        };
+        remark.iter().for_each(|remark| output.remark(remark));
+        output.remark(&format!("program finished with exit code {code}"));
+        Ok(Outcome::Failure)
+    }
 }
 
 /// A failed step must never go without a failure, even if every rule passes over its log.

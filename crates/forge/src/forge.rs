@@ -10,8 +10,31 @@ use whobroke_model::CommitId;
 
 use crate::http::{Api, Credentials, Result, SendError};
 
-/// Starts our comment, unseen. It is how we find the comment again, so it must not change.
-const MARKER: &str = "<!-- whobroke -->\n";
+/// Which of our comments on a pull request. They are two, because an edit notifies nobody.
+#[derive(Clone, Copy)]
+pub enum Topic {
+    Breakages,
+    BeforeMerging,
+}
+
+impl Topic {
+    /// Starts the comment, unseen. It is how we find the comment again, so it must not change.
+    fn marker(self) -> &'static str {
+        match self {
+            Self::Breakages => "<!-- whobroke -->",
+            Self::BeforeMerging => "<!-- whobroke: before merging -->",
+        }
+    }
+}
+
+pub struct Pull {
+    pub number: u32,
+    pub head: CommitId,
+    pub base: String,
+    pub is_open: bool,
+    /// Whether its branch is anywhere but in this repository.
+    pub is_fork: bool,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -88,6 +111,31 @@ impl Forge {
             .collect())
     }
 
+    /// One page of pull requests, the most lately updated first. Pages count from 1.
+    pub async fn recent_pulls(&self, page: u32) -> Result<Vec<Pull>> {
+        let pull = |pull: &Value| {
+            let head = pull["head"]["sha"]
+                .as_str()
+                .filter(|id| !id.is_empty() && id.bytes().all(|c| c.is_ascii_hexdigit()))?;
+            let home = pull["head"]["repo"]["full_name"].as_str();
+            // Gitea lets anyone who can read push a pull request that has no branch, and puts it here.
+            let has_branch = pull["head"]["ref"].as_str().is_some_and(|name| !name.starts_with("refs/pull/"));
+            Some(Pull {
+                number: number(pull)?,
+                head: CommitId(head.to_owned()),
+                base: pull["base"]["ref"].as_str()?.to_owned(),
+                is_open: pull["state"] == "open",
+                is_fork: !(has_branch && home.is_some_and(|name| name.eq_ignore_ascii_case(&self.repo))),
+            })
+        };
+        let order = match self.flavour {
+            Flavour::GitHub => "sort=updated&direction=desc&per_page=100",
+            Flavour::Gitea => "sort=recentupdate&limit=50",
+        };
+        let pulls = self.api.get(&self.path(&format!("pulls?state=all&{order}&page={page}"))).await?;
+        Ok(pulls.as_array().into_iter().flatten().filter_map(pull).collect())
+    }
+
     /// The messages of a pull request's commits, merges left out.
     pub async fn pull_messages(&self, pull: u32) -> Result<Vec<String>> {
         let commits = self.api.list(&self.path(&format!("pulls/{pull}/commits")), "").await?;
@@ -97,26 +145,26 @@ impl Forge {
         Ok(own.filter_map(|commit| Some(commit["commit"]["message"].as_str()?.to_owned())).collect())
     }
 
-    /// Makes our one comment on the pull request say what `edit` makes of its present text, if any.
+    /// Makes our one comment on this topic say what `edit` makes of its present text, if any.
     pub async fn edit_comment(
         &self,
         pull: u32,
+        topic: Topic,
         edit: impl FnOnce(Option<&str>) -> Option<String>,
     ) -> Result<()> {
         let path = self.path(&format!("issues/{pull}/comments"));
         let mut comments = self.api.list(&path, "").await?;
-        comments.retain(|comment| {
-            comment["body"].as_str().is_some_and(|text| text.starts_with(MARKER.trim_end()))
-        });
+        comments
+            .retain(|comment| comment["body"].as_str().is_some_and(|text| text.starts_with(topic.marker())));
         if !comments.is_empty() {
             let login = self.login().await?;
             comments.retain(|comment| self.is_ours(comment, login.as_deref()));
         }
         let own_path = |comment: &Value| self.path(&format!("issues/comments/{}", comment["id"]));
         let old = comments.first().and_then(|ours| ours["body"].as_str());
-        let new = edit(old.map(|old| old.trim_start_matches(MARKER.trim_end()).trim_start()));
+        let new = edit(old.map(|old| old.trim_start_matches(topic.marker()).trim_start()));
         if let Some(body) =
-            new.map(|new| format!("{MARKER}{}", new.trim_end())).filter(|body| old != Some(body))
+            new.map(|new| format!("{}\n{}", topic.marker(), new.trim_end())).filter(|body| old != Some(body))
         {
             let (method, path) =
                 comments.first().map_or((Method::POST, path), |ours| (Method::PATCH, own_path(ours)));
@@ -150,7 +198,7 @@ impl Forge {
         }
     }
 
-    /// `state` is `success`, `failure` or `error`.
+    /// `state` is `pending`, `success`, `failure` or `error`.
     pub async fn set_status(
         &self,
         commit: &CommitId,

@@ -175,10 +175,29 @@ impl Repository {
         Ok(commits)
     }
 
+    /// As `range`, but oldest first and along first parents: what landed on a branch.
+    pub async fn landed(
+        &self,
+        base: &CommitId,
+        head: &CommitId,
+        most: usize,
+    ) -> Result<Vec<Commit>, GitError> {
+        let (most, range) = (format!("--max-count={most}"), format!("{base}..{head}"));
+        self.log(&[&most, "--reverse", "--first-parent", "--name-only", &range]).await
+    }
+
+    /// Each branch with its head.
+    pub async fn branches(&self) -> Result<Vec<(String, CommitId)>, GitError> {
+        let listed =
+            self.git(["for-each-ref", "--format=%(objectname) %(refname:lstrip=2)", "refs/heads"]).await?;
+        let pairs = listed.lines().filter_map(|line| line.split_once(' '));
+        Ok(pairs.map(|(id, name)| (name.to_owned(), CommitId(id.to_owned()))).collect())
+    }
+
     pub(crate) async fn log(&self, selection: &[&str]) -> Result<Vec<Commit>, GitError> {
         let format = [
             "log",
-            "--format=%x00%H%n%P%n%aN%n%aE%n%s%n%b%x00",
+            "--format=%x00%H%n%P%n%aN%n%aE%n%ct%n%s%n%b%x00",
             "--no-color",
             "--no-renames",
             "--encoding=UTF-8",
@@ -199,6 +218,7 @@ fn parse_commit(record: &str, paths: &str) -> Commit {
         parents: field().split_whitespace().map(|id| CommitId(id.to_owned())).collect(),
         author: field(),
         email: field(),
+        time: field().parse().unwrap_or(0),
         subject: field(),
         body: lines.collect::<Vec<_>>().join("\n"),
         paths: paths.lines().filter(|path| !path.is_empty()).map(str::to_owned).collect(),

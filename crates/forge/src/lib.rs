@@ -11,7 +11,7 @@ mod revert;
 
 pub use actions::Actions;
 pub use app::App;
-pub use forge::{Flavour, Forge};
+pub use forge::{Flavour, Forge, Pull, Topic};
 pub use git::{GitError, REPOSITORY_VARIABLES, Repository};
 pub use http::{Credentials, SendError};
 pub use mail::{Mail, Mailer, is_address};
@@ -20,6 +20,6 @@ pub use revert::Revert;
 
 /// Chooses the cryptography for TLS. It is no error if one is chosen already.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but spares everyone the build of aws-lc")]
-fn use_ring() {
+pub fn use_ring() {
     rustls::crypto::ring::default_provider().install_default().ok();
 }

@@ -1,6 +1,6 @@
 //! Our own copy of a repository, and the checkouts that borrow its objects.
 //!
-//! The caller holds the lock on the state directory, so no other git works in these.
+//! The caller holds the lock on the state directory, so no other process works in these.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -36,6 +36,9 @@ impl Source {
     }
 }
 
+/// Two fetches into one repository would fail on each other's locks.
+static FETCHING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 pub struct Mirror {
     pub repository: Repository,
     source: Source,
@@ -48,7 +51,19 @@ fn at<T>(path: &Path, result: std::io::Result<T>) -> Result<T, GitError> {
 impl Mirror {
     /// Clones `source` to `path`, or brings the clone up to date.
     pub async fn update(path: &Path, source: Source) -> Result<Self, GitError> {
-        let repository = Repository::at(path);
+        let mirror = Self::at(path, source);
+        mirror.refresh().await?;
+        Ok(mirror)
+    }
+
+    /// One that may not have been cloned yet.
+    pub fn at(path: &Path, source: Source) -> Self {
+        Self { repository: Repository::at(path), source }
+    }
+
+    pub async fn refresh(&self) -> Result<(), GitError> {
+        let Self { repository, source } = self;
+        let (path, turn) = (repository.path(), FETCHING.lock().await);
         if !path.exists() {
             // A clone that is interrupted must not pass for a whole one.
             let partial = path.with_extension("partial");
@@ -62,12 +77,41 @@ impl Mirror {
             // A URL may hold a password, and we name the source at each fetch anyway.
             repository.git(["config", "--remove-section", "remote.origin"]).await.ok();
         }
-        let mirror = Self { repository, source };
-        mirror.fetch(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]).await?;
-        Ok(mirror)
+        drop(turn);
+        self.fetch(&["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]).await
+    }
+
+    /// Makes sure that we have a commit that another server saw first. `reference` should hold it.
+    pub async fn require(&self, commit: &CommitId, reference: &str) -> Result<(), GitError> {
+        if self.repository.resolve(&commit.0).await.is_ok() {
+            return Ok(());
+        }
+        self.refresh().await?;
+        if self.repository.resolve(&commit.0).await.is_err() && self.fetch(&[&commit.0]).await.is_err() {
+            self.fetch(&[reference]).await?;
+        }
+        self.repository.resolve(&commit.0).await.map(drop)
+    }
+
+    /// Removes the locks of a git that was killed, at a time when none runs.
+    pub fn unlock(&self) {
+        let path = glob::Pattern::escape(&self.repository.path.to_string_lossy());
+        for pattern in ["*.lock", "refs/**/*.lock"] {
+            for lock in glob::glob(&format!("{path}/{pattern}")).into_iter().flatten().flatten() {
+                std::fs::remove_file(lock).ok();
+            }
+        }
+    }
+
+    /// Packs what many fetches have left. Nothing is pruned, because the checkouts borrow objects.
+    pub async fn tidy(&self) -> Result<(), GitError> {
+        let _turn = FETCHING.lock().await;
+        let settings = ["-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "-c", "gc.pruneExpire=never"];
+        self.repository.git(settings.into_iter().chain(["gc", "--auto", "--quiet"])).await.map(drop)
     }
 
     async fn fetch(&self, wanted: &[&str]) -> Result<(), GitError> {
+        let _turn = FETCHING.lock().await;
         // The source may have been deepened since we cloned it.
         let depth =
             if self.repository.path.join("shallow").exists() { "--unshallow" } else { "--update-shallow" };

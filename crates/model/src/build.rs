@@ -14,12 +14,38 @@ pub enum Outcome {
     Warnings,
     Failure,
     Exception,
+    /// Its worker or server was lost, and it is built again.
+    Retry,
     Cancelled,
 }
 
 impl Outcome {
-    pub const ALL: [Self; 6] =
-        [Self::Skipped, Self::Success, Self::Warnings, Self::Failure, Self::Exception, Self::Cancelled];
+    pub const ALL: [Self; 7] = [
+        Self::Skipped,
+        Self::Success,
+        Self::Warnings,
+        Self::Failure,
+        Self::Exception,
+        Self::Retry,
+        Self::Cancelled,
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.as_str() == name)
+    }
+
+    /// Buildbot's number for it.
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Success => 0,
+            Self::Warnings => 1,
+            Self::Failure => 2,
+            Self::Skipped => 3,
+            Self::Exception => 4,
+            Self::Retry => 5,
+            Self::Cancelled => 6,
+        }
+    }
 
     pub fn passed(self) -> bool {
         matches!(self, Self::Success | Self::Warnings)
@@ -36,9 +62,21 @@ impl Outcome {
             Self::Warnings => "warnings",
             Self::Failure => "failure",
             Self::Exception => "exception",
+            Self::Retry => "retry",
             Self::Cancelled => "cancelled",
         }
     }
+}
+
+/// How much of a directory is removed before a build.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Clean {
+    #[default]
+    Nothing,
+    /// The files that git does not track: the lab's `clean_obj`.
+    Objects,
+    Everything,
 }
 
 /// Why a build was started.

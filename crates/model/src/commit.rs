@@ -31,6 +31,9 @@ pub struct Commit {
     /// The message after the subject.
     #[serde(skip)]
     pub body: String,
+    /// When it was committed, in seconds since 1970.
+    #[serde(skip)]
+    pub time: i64,
     #[serde(skip)]
     pub parents: Vec<CommitId>,
     /// The files that it changes, where they were looked up.

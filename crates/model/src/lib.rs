@@ -11,7 +11,7 @@ mod signature;
 mod verdict;
 
 pub use breakage::{Breakage, Flake, Run, Status, TestResults};
-pub use build::{Build, Link, Outcome, Reason, Step};
+pub use build::{Build, Clean, Link, Outcome, Reason, Step};
 pub use commit::{Commit, CommitId};
 pub use finding::{ExcerptLine, Explanation, Finding, Kind, Location};
 pub use signature::Signature;

@@ -95,13 +95,6 @@ impl Tree {
     /// The live processes of the tree, including `known` ones whose parents have died since.
     fn members(&self, known: &[Pid]) -> Vec<Pid> {
         let processes = live_processes();
-        let marked = |pid: Pid| {
-            let environment =
-                std::fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).unwrap_or_default();
-            environment
-                .split(|&byte| byte == 0)
-                .any(|entry| entry.strip_prefix(self.mark.as_bytes()) == Some(b"=1"))
-        };
         let writes_to_us = |pid: Pid| {
             self.pipe.is_some()
                 && std::fs::read_link(format!("/proc/{}/fd/1", pid.as_raw_pid())).ok() == self.pipe
@@ -110,20 +103,46 @@ impl Tree {
         let belongs = |process: &&Process| {
             (!reused && process.group == Some(self.leader))
                 || known.contains(&process.pid)
-                || marked(process.pid)
+                || is_marked(process.pid, &self.mark)
                 || writes_to_us(process.pid)
         };
-        let mut members: Vec<Pid> = processes.iter().filter(belongs).map(|process| process.pid).collect();
-        let mut next = 0;
-        while let Some(&parent) = members.get(next) {
-            let children = processes
-                .iter()
-                .filter(|process| process.parent == Some(parent) && !members.contains(&process.pid));
-            members.extend(children.map(|process| process.pid).collect::<Vec<_>>());
-            next += 1;
-        }
-        members
+        with_descendants(processes.iter().filter(belongs).map(|process| process.pid).collect(), &processes)
     }
+}
+
+/// Kills every process that has the variable `mark` set to 1, and their descendants: what a killed
+/// parent left behind. Returns whether none is left, which only Linux can tell.
+pub async fn sweep(mark: &str) -> bool {
+    for _ in 0..250 {
+        let processes = live_processes();
+        let marked = processes.iter().map(|process| process.pid).filter(|&pid| is_marked(pid, mark));
+        let left = with_descendants(marked.collect(), &processes);
+        if left.is_empty() {
+            return !processes.is_empty();
+        }
+        for pid in left {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    false
+}
+
+fn is_marked(pid: Pid, mark: &str) -> bool {
+    let environment = std::fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).unwrap_or_default();
+    environment.split(|&byte| byte == 0).any(|entry| entry.strip_prefix(mark.as_bytes()) == Some(b"=1"))
+}
+
+fn with_descendants(mut members: Vec<Pid>, processes: &[Process]) -> Vec<Pid> {
+    let mut next = 0;
+    while let Some(&parent) = members.get(next) {
+        let children = processes
+            .iter()
+            .filter(|process| process.parent == Some(parent) && !members.contains(&process.pid));
+        members.extend(children.map(|process| process.pid).collect::<Vec<_>>());
+        next += 1;
+    }
+    members
 }
 
 impl Drop for Tree {

@@ -15,7 +15,7 @@ mod verdict;
 use whobroke_model::{Breakage, Build, Explanation, Flake, Report, Run};
 
 pub use actions::annotations;
-pub use notice::{Letter, breakage_mail, comment, infrastructure_mail, revert, with_warning};
+pub use notice::{Letter, breakage_mail, comment, infrastructure_mail, pull_comment, revert, with_warning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

@@ -1,6 +1,6 @@
 //! What an author is sent: the comment on a pull request, mail, and the text of a revert.
 
-use whobroke_model::{Breakage, Commit, Failure, Status};
+use whobroke_model::{Breakage, Commit, CommitId, Failure, Status};
 
 use crate::excerpt::{self, counted, plain, shorten};
 use crate::markdown::{self, code};
@@ -124,6 +124,41 @@ pub fn comment(breakages: &[Breakage]) -> String {
         open => format!("**This pull request introduced {}.**\n", counted(open as u64, "failure")),
     };
     fit(opening, blocks(&groups))
+}
+
+/// The comment on a pull request that is not merged, from each builder's latest build of it and that
+/// one's failures. `None` if there is nothing to say and nothing to take back.
+pub fn pull_comment(builds: &[(CommitId, Vec<Failure>)], exists: bool) -> Option<String> {
+    let all = builds
+        .iter()
+        .rev()
+        .flat_map(|(commit, failures)| failures.iter().map(move |failure| (commit, failure)));
+    let mut groups: Vec<Vec<(&CommitId, &Failure)>> = Vec::new();
+    for (commit, failure) in all.filter(|(_, failure)| failure.verdict.judgement.culprit().is_some()) {
+        match groups.iter_mut().find(|group| group[0].1.finding.signature == failure.finding.signature) {
+            Some(group) => group.push((commit, failure)),
+            None => groups.push(vec![(commit, failure)]),
+        }
+    }
+    if groups.is_empty() {
+        let resolved = "**No failure is traced to this pull request any more.** Its statuses have each builder's result.\n";
+        return exists.then(|| resolved.to_owned());
+    }
+    let block = |group: &Vec<(&CommitId, &Failure)>| {
+        let seen = group
+            .iter()
+            .take(NAMED_BUILDERS)
+            .map(|(commit, failure)| format!("{} at {}", code(&failure.builder), commit.short()));
+        markdown::failure(
+            &public(group[0].1),
+            Some(&format!("last seen: {}", seen.collect::<Vec<_>>().join(", "))),
+        )
+    };
+    let opening = format!(
+        "**Merging this pull request would introduce {}.**\n",
+        counted(groups.len() as u64, "failure")
+    );
+    Some(fit(opening, groups.iter().map(block).collect()))
 }
 
 /// The comment `old` with the warning about this revert in front, or with no warning. The rest

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use roaring::RoaringBitmap;
 use whobroke_model::{CommitId, Finding, Flake, Run, TestResults};
 
-use crate::{Line, Result, StepId, Store};
+use crate::database::Lock;
+use crate::sql::sql;
+use crate::{Line, Result, Store};
 
 /// How many of a builder's latest builds make up a flake rate.
 const RECENT: u32 = 300;
@@ -16,62 +18,60 @@ fn holds(bitmap: Option<&[u8]>, test: Option<u32>) -> Result<bool> {
 }
 
 impl Store {
-    pub async fn record_tests(&self, step: StepId, results: &TestResults) -> Result<()> {
+    /// The passed and the failed tests as sets of ids, if there are any. New names get ids.
+    pub(crate) async fn bitmaps(&self, results: &TestResults) -> Result<Option<[Vec<u8>; 2]>> {
         if results.passed.is_empty() && results.failed.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         // One statement for all names: a statement for each would take seconds.
-        let names = serde_json::to_string(&results.passed.iter().chain(&results.failed).collect::<Vec<_>>())?;
-        let mut transaction = self.pool.begin().await?;
-        sqlx::query("INSERT OR IGNORE INTO test (name) SELECT value FROM json_each($1)")
-            .bind(&names)
-            .execute(&mut *transaction)
-            .await?;
-        let select = "SELECT json_group_array(test.id ORDER BY given.key) FROM json_each($1) AS given JOIN test ON test.name = given.value";
-        let ids: String = sqlx::query_scalar(select).bind(&names).fetch_one(&mut *transaction).await?;
+        let names = results.passed.iter().chain(&results.failed).map(|name| name.replace('\0', "\u{fffd}"));
+        let names = serde_json::to_string(&names.collect::<Vec<_>>())?;
+        let insert = self.dialect(
+            "INSERT OR IGNORE INTO test (name) SELECT value FROM json_each($1)",
+            "INSERT INTO test (name) SELECT value FROM json_array_elements_text($1::json) WITH ORDINALITY AS given (value, key)
+             WHERE NOT EXISTS (SELECT 1 FROM test WHERE name = value) GROUP BY value ORDER BY min(key)",
+        );
+        let select = self.dialect(
+            "SELECT json_group_array(test.id ORDER BY given.key) FROM json_each($1) AS given JOIN test ON test.name = given.value",
+            "SELECT json_agg(test.id ORDER BY key)::text FROM json_array_elements_text($1::json) WITH ORDINALITY AS given (value, key)
+             JOIN test ON test.name = value",
+        );
+        let mut transaction = self.begin(Lock::Tests).await?;
+        sql!(insert, &names).run(&mut transaction).await?;
+        let ids: String = sql!(select, &names).value(&mut transaction).await?.unwrap_or_default();
+        transaction.commit().await?;
         let ids: Vec<u32> = serde_json::from_str(&ids)?;
         let (passed, failed) = ids.split_at(results.passed.len().min(ids.len()));
-        let mut insert =
-            sqlx::query("INSERT INTO test_run (step, passed, failed) VALUES ($1, $2, $3)").bind(step.0);
-        for ids in [passed, failed] {
+        let pack = |ids: &[u32]| {
             let (mut bitmap, mut bytes) = (ids.iter().collect::<RoaringBitmap>(), Vec::new());
             bitmap.optimize();
-            bitmap.serialize_into(&mut bytes)?;
-            insert = insert.bind(bytes);
-        }
-        insert.execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+            bitmap.serialize_into(&mut bytes).map(|()| bytes)
+        };
+        Ok(Some([pack(passed)?, pack(failed)?]))
     }
 
     async fn test_id(&self, name: Option<&str>) -> Result<Option<u32>> {
-        Ok(sqlx::query_scalar("SELECT id FROM test WHERE name = $1")
-            .bind(name)
-            .fetch_optional(&self.pool)
-            .await?)
+        Ok(sql!("SELECT id FROM test WHERE name = $1", name).value::<i64>(self).await?.map(|id| id as u32))
+    }
+
+    /// The condition that the verdict has a rate.
+    fn has_rate(&self) -> &'static str {
+        self.dialect("(verdict.body ->> 'rate' IS NOT NULL)", "(verdict.body::json ->> 'rate' IS NOT NULL)")
     }
 
     /// How often the failure has lately shown as a flake, and how often it was surely absent. Runs
     /// in which it was really broken count as neither.
     pub async fn flake_record(&self, line: Line<'_>, step: &str, finding: &Finding) -> Result<(u32, u32)> {
         let test = self.test_id(finding.test.as_deref()).await?;
-        let rows: Vec<(bool, bool, bool, Option<Vec<u8>>)> = sqlx::query_as(
-            "SELECT EXISTS (SELECT 1 FROM finding WHERE finding.step = step.id AND signature = $4),
-                    verdict.body ->> 'rate' IS NOT NULL,
-                    step.result IN ('success', 'warnings') AND (reason <> 'partial' OR verdict.body ->> 'rate' IS NOT NULL),
+        let rows: Vec<(bool, bool, bool, Option<Vec<u8>>)> = sql!(format!("SELECT EXISTS (SELECT 1 FROM finding WHERE finding.step = step.id AND signature = $4),
+                    {has_rate},
+                    step.result IN ('success', 'warnings') AND (reason <> 'partial' OR {has_rate}),
                     test_run.passed
              FROM build JOIN step ON step.build = build.id AND step.name = $3
              LEFT JOIN verdict ON verdict.build = coalesce(build.serves, build.id) AND verdict.signature = $4
              LEFT JOIN test_run ON test_run.step = step.id
-             WHERE builder = $1 AND recipe = $2 AND step.result IN ('success', 'warnings', 'failure')
-             ORDER BY build.id DESC LIMIT $5",
-        )
-        .bind(line.builder)
-        .bind(line.recipe)
-        .bind(step)
-        .bind(finding.signature.as_str())
-        .bind(RECENT)
-        .fetch_all(&self.pool)
-        .await?;
+             WHERE builder = $1 AND recipe = $2 AND pull IS NULL AND step.result IN ('success', 'warnings', 'failure')
+             ORDER BY build.id DESC LIMIT $5", has_rate = self.has_rate()), line.builder, line.recipe, step, finding.signature.as_str(), RECENT).rows(self).await?;
         let (mut failed, mut passed) = (0, 0);
         for (seen, flaky, step_passed, tests) in rows {
             failed += u32::from(seen && flaky);
@@ -83,14 +83,9 @@ impl Store {
     /// The failures whose verdicts have a rate, as flaky or as made flaky by a commit, and that have
     /// shown lately; the most frequent first.
     pub async fn flakes(&self, builder: Option<&str>) -> Result<Vec<Flake>> {
-        let rows: Vec<(String, String, String, String)> = sqlx::query_as(
-            "SELECT builder, recipe, step.name, finding.body FROM verdict JOIN build ON build.id = verdict.build
+        let rows: Vec<(String, String, String, String)> = sql!(format!("SELECT builder, recipe, step.name, finding.body FROM verdict JOIN build ON build.id = verdict.build
              JOIN step ON step.build = build.id JOIN finding ON finding.step = step.id AND finding.signature = verdict.signature
-             WHERE verdict.body ->> 'rate' IS NOT NULL AND ($1 IS NULL OR builder = $1) ORDER BY build.id",
-        )
-        .bind(builder)
-        .fetch_all(&self.pool)
-        .await?;
+             WHERE {has_rate} AND pull IS NULL AND ($1 IS NULL OR builder = $1) ORDER BY build.id", has_rate = self.has_rate()), builder).rows(self).await?;
         let mut latest = HashMap::new();
         for (builder, recipe, step, body) in rows {
             let finding: Finding = serde_json::from_str(&body)?;
@@ -121,32 +116,30 @@ impl Store {
 
     /// The latest results of a test or a signature, newest first.
     pub async fn runs(&self, name: &str, builder: Option<&str>, most: usize) -> Result<Vec<Run>> {
-        type Row = (i64, String, u32, String, bool, bool, Option<Vec<u8>>, Option<Vec<u8>>);
+        type Row = (i64, String, i64, String, bool, bool, Option<Vec<u8>>, Option<Vec<u8>>);
         let test = self.test_id(Some(name)).await?;
         let (mut runs, mut before) = (Vec::new(), i64::MAX);
         while runs.len() < most {
             // A step has passed for a signature or a test only if it has ever shown that.
-            let rows: Vec<Row> = sqlx::query_as(
-                "WITH known AS (
+            let rows: Vec<Row> = sql!("WITH known AS (
                      SELECT builder, step.name, step.id FROM finding JOIN step ON step.id = finding.step JOIN build ON build.id = step.build
                      WHERE signature = $1)
                  SELECT step.id, builder, number, commit_id, step.id IN (SELECT id FROM known),
                         step.result IN ('success', 'warnings') AND reason <> 'partial' AND (builder, step.name) IN (SELECT builder, name FROM known),
                         test_run.passed, test_run.failed
                  FROM step JOIN build ON build.id = step.build LEFT JOIN test_run ON test_run.step = step.id
-                 WHERE step.result IS NOT NULL AND ($2 IS NULL OR builder = $2) AND step.id < $3 ORDER BY step.id DESC LIMIT 1000",
-            )
-            .bind(name)
-            .bind(builder)
-            .bind(before)
-            .fetch_all(&self.pool)
-            .await?;
+                 WHERE step.result IS NOT NULL AND pull IS NULL AND ($2 IS NULL OR builder = $2) AND step.id < $3 ORDER BY step.id DESC LIMIT 1000", name, builder, before).rows(self).await?;
             let Some(last) = rows.last() else { break };
             before = last.0;
             for (_, builder, build, commit, seen, absent, passed, failed) in rows {
                 let failed = seen || holds(failed.as_deref(), test)?;
                 if failed || absent || holds(passed.as_deref(), test)? {
-                    runs.push(Run { builder, build, commit: CommitId(commit), passed: !failed });
+                    runs.push(Run {
+                        builder,
+                        build: build as u32,
+                        commit: CommitId(commit),
+                        passed: !failed,
+                    });
                 }
             }
         }
@@ -156,9 +149,9 @@ impl Store {
 
     /// Names of tests that hold `part`.
     pub async fn tests_like(&self, part: &str) -> Result<Vec<String>> {
-        Ok(sqlx::query_scalar("SELECT name FROM test WHERE instr(name, $1) > 0 ORDER BY name LIMIT 10")
-            .bind(part)
-            .fetch_all(&self.pool)
-            .await?)
+        let place = self.dialect("instr", "strpos");
+        sql!(format!("SELECT name FROM test WHERE {place}(name, $1) > 0 ORDER BY name LIMIT 10"), part)
+            .column(self)
+            .await
     }
 }

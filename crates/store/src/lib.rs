@@ -1,28 +1,35 @@
-//! The history of builds, in SQLite. All SQL is in this crate.
+//! The history of builds and the farm's queue, in SQLite or PostgreSQL. All SQL is in this crate.
 
+mod backup;
 mod breakages;
 mod builds;
+mod catalog;
+mod changes;
+mod claims;
+mod database;
 mod history;
+mod leases;
 mod logs;
+mod objects;
 mod outbox;
+mod queue;
+mod retention;
+mod sql;
 mod verdicts;
+mod workers;
 
-use std::path::Path;
-use std::time::Duration;
-
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{SqlSafeStr, SqlitePool};
-
-pub use builds::{BuildId, Line, NewBuild, StepId};
-pub use logs::LogWriter;
+pub use builds::{BuildId, FinishedStep, Line, NewBuild, StepId, StoredStep};
+pub use catalog::{Comparison, Field, Filter, Selection, View};
+pub use changes::{Advance, NewChange};
+pub use claims::{Candidate, Claim, Claimed, Ended, Place};
+pub use database::Store;
+pub use logs::{LogReader, LogWriter};
+pub use objects::{Bucket, Objects};
 pub use outbox::{Intention, Pending};
+pub use queue::{NewRequest, Request, RequestState};
+pub use sql::Value;
 pub use verdicts::{Judged, KnownBuild};
-
-const MIGRATIONS: &[(&str, &str)] = &[
-    ("builds", include_str!("../migrations/0001_builds.sql")),
-    ("tests and delivery", include_str!("../migrations/0002_tests_and_delivery.sql")),
-];
+pub use workers::StoredWorker;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -32,6 +39,10 @@ pub enum Error {
     TooNew,
     #[error("a stored record is damaged: {0}")]
     Record(#[from] serde_json::Error),
+    #[error("the log store: {0}")]
+    Objects(#[from] object_store::Error),
+    #[error("this server's lease ran out, and the others have taken over its work")]
+    Deposed,
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
@@ -44,88 +55,12 @@ impl From<sqlx::Error> for Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Clone)]
-pub struct Store {
-    pool: SqlitePool,
+/// Milliseconds since 1970.
+pub fn now_ms() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
 }
 
-impl Store {
-    /// Opens or creates the database, and migrates it.
-    pub async fn open(path: &Path) -> Result<Self> {
-        Self::open_with(path, MIGRATIONS).await
-    }
-
-    async fn open_with(path: &Path, migrations: &[(&'static str, &'static str)]) -> Result<Self> {
-        let options = SqliteConnectOptions::new()
-            .filename(path)
-            .create_if_missing(true)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Normal)
-            .busy_timeout(Duration::from_secs(30));
-        let pool = SqlitePoolOptions::new().max_connections(1).connect_with(options).await?;
-        let migration = |(&(name, sql), version): (&(&'static str, &'static str), i64)| {
-            Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
-        };
-        match Migrator::with_migrations(migrations.iter().zip(1..).map(migration).collect()).run(&pool).await
-        {
-            Ok(()) => Ok(Self { pool }),
-            Err(MigrateError::VersionMissing(_)) => Err(Error::TooNew),
-            Err(other) => Err(Error::Database(other.to_string())),
-        }
-    }
-
-    /// Folds the write-ahead log into the database file, so that a copy of that file is whole.
-    pub async fn close(&self) {
-        self.pool.close().await;
-    }
-}
-
-fn now() -> i64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_history_from_each_earlier_schema_opens_whole() {
-        use whobroke_model::{CommitId, Outcome, Reason, Step};
-        for version in 1..MIGRATIONS.len() {
-            let folder = tempfile::tempdir().unwrap();
-            let path = folder.path().join("history.sqlite");
-            let old = Store::open_with(&path, &MIGRATIONS[..version]).await.unwrap();
-            let line = Line { builder: "b", recipe: "r" };
-            let new = NewBuild {
-                line,
-                commit: &CommitId("c".into()),
-                worker: "w",
-                reason: Reason::Head,
-                serves: None,
-            };
-            let (build, _) = old.start_build(&new).await.unwrap();
-            let step = old.start_step(build, "s").await.unwrap();
-            let mut log = old.log_writer(step);
-            log.write(b"kept").await.unwrap();
-            log.flush().await.unwrap();
-            old.finish_step(step, &Step { name: "s".into(), ..Step::default() }, &[]).await.unwrap();
-            old.finish_build(build, Outcome::Success).await.unwrap();
-            let before = old.builds(None, None, 9).await.unwrap();
-            old.close().await;
-
-            let (store, mut text) = (Store::open(&path).await.unwrap(), Vec::new());
-            store.read_log(step, &mut text).await.unwrap();
-            assert_eq!((store.builds(None, None, 9).await.unwrap(), &text[..]), (before, &b"kept"[..]));
-            assert!(store.pending(1).await.unwrap().is_empty());
-        }
-    }
-
-    #[tokio::test]
-    async fn a_history_from_a_newer_release_is_refused() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("history.sqlite");
-        let newer = [MIGRATIONS, &[("future", "CREATE TABLE future (id INTEGER)")]].concat();
-        Store::open_with(&path, &newer).await.unwrap().close().await;
-        assert!(matches!(Store::open(&path).await, Err(Error::TooNew)));
-    }
+/// Seconds since 1970.
+pub fn now() -> i64 {
+    now_ms() / 1000
 }

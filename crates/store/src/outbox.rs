@@ -1,8 +1,7 @@
 //! What we mean to send. An intention is written in the transaction that causes it, and crossed out
 //! only after the other side has taken it, so a kill can repeat a delivery but never lose one.
 
-use sqlx::SqliteConnection;
-
+use crate::sql::{Transaction, sql};
 use crate::{Result, Store, now};
 
 #[derive(Clone, Debug)]
@@ -19,92 +18,90 @@ pub struct Pending {
     pub key: String,
     pub channel: String,
     pub body: String,
-    pub attempts: u32,
     revision: i64,
 }
 
-pub(crate) async fn enqueue(connection: &mut SqliteConnection, intention: &Intention) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO outbox (key, channel, body, created) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (key) DO UPDATE SET body = $3, revision = revision + 1, attempts = 0, delivered = NULL WHERE $5",
-    )
-    .bind(&intention.key)
-    .bind(&intention.channel)
-    .bind(&intention.body)
-    .bind(now())
-    .bind(intention.repeats)
-    .execute(connection)
-    .await?;
+pub(crate) async fn enqueue(transaction: &mut Transaction, intentions: &[Intention]) -> Result<()> {
+    for it in intentions {
+        sql!(
+            "INSERT INTO outbox (key, channel, body, created, serial)
+             VALUES ($1, $2, $3, $4, (SELECT coalesce(max(serial), 0) + 1 FROM outbox))
+             ON CONFLICT (key) DO UPDATE SET body = $3, revision = outbox.revision + 1, attempts = 0, delivered = NULL
+             WHERE $5 = 1",
+            &it.key, &it.channel, &it.body, now(), it.repeats,
+        )
+        .run(&mut *transaction)
+        .await?;
+    }
     Ok(())
 }
 
 impl Store {
-    pub async fn enqueue(&self, intention: &Intention) -> Result<()> {
-        enqueue(&mut *self.pool.acquire().await?, intention).await
-    }
-
     /// Oldest first, leaving out those that have been refused `tries` times.
     pub async fn pending(&self, tries: u32) -> Result<Vec<Pending>> {
-        let select = "SELECT key, channel, body, attempts, revision FROM outbox WHERE delivered IS NULL AND attempts < $1 ORDER BY created, rowid";
-        let rows: Vec<(String, String, String, u32, i64)> =
-            sqlx::query_as(select).bind(tries).fetch_all(&self.pool).await?;
-        Ok(rows
-            .into_iter()
-            .map(|(key, channel, body, attempts, revision)| Pending {
-                key,
-                channel,
-                body,
-                attempts,
-                revision,
-            })
-            .collect())
+        let select = sql!(
+            "SELECT key, channel, body, revision FROM outbox WHERE delivered IS NULL AND attempts < $1 ORDER BY created, serial",
+            tries,
+        );
+        let pending = |(key, channel, body, revision)| Pending { key, channel, body, revision };
+        Ok(select.rows(self).await?.into_iter().map(pending).collect())
+    }
+
+    pub async fn outbox_length(&self) -> Result<u64> {
+        Ok(sql!("SELECT count(*) FROM outbox WHERE delivered IS NULL").number(self).await?.unsigned_abs())
     }
 
     pub async fn delivered(&self, pending: &Pending) -> Result<()> {
-        let update =
-            sqlx::query("UPDATE outbox SET delivered = $3, error = NULL WHERE key = $1 AND revision = $2");
-        update.bind(&pending.key).bind(pending.revision).bind(now()).execute(&self.pool).await?;
-        Ok(())
+        sql!(
+            "UPDATE outbox SET delivered = $3, error = NULL WHERE key = $1 AND revision = $2",
+            &pending.key,
+            pending.revision,
+            now()
+        )
+        .run(self)
+        .await
+        .map(drop)
     }
 
     pub async fn refused(&self, pending: &Pending, error: &str) -> Result<()> {
-        sqlx::query("UPDATE outbox SET attempts = attempts + 1, error = $2 WHERE key = $1")
-            .bind(&pending.key)
-            .bind(error)
-            .execute(&self.pool)
-            .await?;
-        Ok(())
+        sql!("UPDATE outbox SET attempts = attempts + 1, error = $2 WHERE key = $1", &pending.key, error)
+            .run(self)
+            .await
+            .map(drop)
     }
 
     /// How many intentions whose key starts so were written in the last `seconds`.
     pub async fn intended_lately(&self, prefix: &str, seconds: i64) -> Result<u32> {
-        let select =
-            sqlx::query_scalar("SELECT count(*) FROM outbox WHERE instr(key, $1) = 1 AND created > $2");
-        Ok(select.bind(prefix).bind(now() - seconds).fetch_one(&self.pool).await?)
+        let select = sql!(
+            "SELECT count(*) FROM outbox WHERE substr(key, 1, length($1)) = $1 AND created > $2",
+            prefix,
+            now() - seconds,
+        );
+        Ok(select.number(self).await? as u32)
     }
 
     pub async fn delivered_lately(&self, channel: &str, seconds: i64) -> Result<u32> {
-        let select = sqlx::query_scalar(
-            "SELECT coalesce(sum(revision), 0) FROM outbox WHERE channel = $1 AND delivered > $2",
+        let select = sql!(
+            "SELECT CAST(coalesce(sum(revision), 0) AS BIGINT) FROM outbox WHERE channel = $1 AND delivered > $2",
+            channel,
+            now() - seconds,
         );
-        Ok(select.bind(channel).bind(now() - seconds).fetch_one(&self.pool).await?)
+        Ok(select.number(self).await? as u32)
     }
 
     pub async fn pause(&self, channel: &str, seconds: u32) -> Result<()> {
-        let insert = sqlx::query(
-            "INSERT INTO pause (channel, until) VALUES ($1, $2) ON CONFLICT (channel) DO UPDATE SET until = $2",
-        );
         // The clock counts whole seconds, and must not round the wait down.
-        insert.bind(channel).bind(now() + i64::from(seconds) + 1).execute(&self.pool).await?;
-        Ok(())
+        let until = now() + i64::from(seconds) + 1;
+        sql!("INSERT INTO pause (channel, until) VALUES ($1, $2) ON CONFLICT (channel) DO UPDATE SET until = $2", channel, until)
+            .run(self)
+            .await
+            .map(drop)
     }
 
     /// The seconds for which the channel is still paused.
     pub async fn paused(&self, channel: &str) -> Result<u64> {
-        let until: Option<i64> = sqlx::query_scalar("SELECT until FROM pause WHERE channel = $1")
-            .bind(channel)
-            .fetch_optional(&self.pool)
-            .await?;
+        let until: Option<i64> =
+            sql!("SELECT until FROM pause WHERE channel = $1", channel).value(self).await?;
         Ok((until.unwrap_or(0) - now()).max(0).unsigned_abs())
     }
 }

@@ -1,8 +1,11 @@
 //! Verdicts, and what earlier builds contribute to the next.
 
-use whobroke_model::{Breakage, CommitId, Failure, Signature, Verdict};
+use whobroke_model::{Breakage, CommitId, Failure, Finding, Signature, Verdict};
 
-use crate::{BuildId, Intention, Line, Result, Store};
+use crate::claims::{conclude, release};
+use crate::database::Lock;
+use crate::sql::sql;
+use crate::{BuildId, Intention, Line, Request, Result, Store};
 
 /// A build that a later one can be compared with.
 pub struct KnownBuild {
@@ -19,69 +22,119 @@ pub struct Judged<'a> {
     /// Those that are new or changed.
     pub breakages: &'a [Breakage],
     pub intentions: &'a [Intention],
+    /// The request that this ends, and the builders that may now go ahead.
+    pub request: Option<(&'a Request, &'a [String])>,
 }
 
 impl Store {
-    pub async fn record(&self, Judged { build, failures, breakages, intentions }: Judged<'_>) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        for breakage in breakages {
+    pub async fn record(&self, judged: Judged<'_>) -> Result<()> {
+        let mut transaction = self.begin(Lock::Farm).await?;
+        for breakage in judged.breakages {
             crate::breakages::save(&mut transaction, breakage).await?;
         }
-        for intention in intentions {
-            crate::outbox::enqueue(&mut transaction, intention).await?;
-        }
-        for failure in failures {
-            for finding in failure.finding.and_related() {
-                sqlx::query("INSERT INTO verdict (build, signature, kind, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
-                    .bind(build.0)
-                    .bind(finding.signature.as_str())
-                    .bind(failure.verdict.judgement.as_str())
-                    .bind(serde_json::to_string(&failure.verdict)?)
-                    .execute(&mut *transaction)
+        crate::outbox::enqueue(&mut transaction, judged.intentions).await?;
+        // The request names the first try, which has the verdicts too if the head was tried again.
+        let first =
+            judged.request.and_then(|(request, _)| request.build).filter(|first| *first != judged.build);
+        for failure in judged.failures {
+            let (kind, body) = (failure.verdict.judgement.as_str(), serde_json::to_string(&failure.verdict)?);
+            let findings: Vec<&Finding> = failure.finding.and_related().collect();
+            for finding in findings {
+                for build in [judged.build].into_iter().chain(first) {
+                    sql!(
+                        "INSERT INTO verdict (build, signature, kind, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                        build, finding.signature.as_str(), kind, &body,
+                    )
+                    .run(&mut transaction)
                     .await?;
+                }
             }
         }
-        sqlx::query("UPDATE build SET judged = 1 WHERE id = $1")
-            .bind(build.0)
-            .execute(&mut *transaction)
-            .await?;
-        Ok(transaction.commit().await?)
+        sql!("UPDATE build SET judged = 1 WHERE id = $1", judged.build).run(&mut transaction).await?;
+        if let Some((request, waiting)) = judged.request {
+            let failures = request.pull.map(|_| serde_json::to_string(judged.failures)).transpose()?;
+            if !judged.failures.is_empty() {
+                // An investigation that was taken over may have done without an experiment it had asked for.
+                crate::queue::cancel(&mut transaction, "parent = $1", request.id.into()).await?;
+            }
+            conclude(&mut transaction, request, failures).await?;
+            release(&mut transaction, request, waiting).await?;
+        }
+        transaction.commit().await
     }
 
     /// Newest first.
     pub async fn known_builds(&self, line: Line<'_>) -> Result<Vec<KnownBuild>> {
-        let rows: Vec<(i64, String, bool)> = sqlx::query_as(
+        let select = sql!(
             "SELECT id, commit_id, result IN ('success', 'warnings') FROM build
-             WHERE builder = $1 AND recipe = $2 AND reason <> 'partial' AND (judged = 1 OR result IN ('success', 'warnings'))
+             WHERE builder = $1 AND recipe = $2 AND reason <> 'partial' AND pull IS NULL
+               AND (judged = 1 OR result IN ('success', 'warnings'))
              ORDER BY id DESC LIMIT 5000",
-        )
-        .bind(line.builder)
-        .bind(line.recipe)
-        .fetch_all(&self.pool)
-        .await?;
-        Ok(rows
-            .into_iter()
-            .map(|(id, commit, green)| KnownBuild { id: BuildId(id), commit: CommitId(commit), green })
-            .collect())
+            line.builder,
+            line.recipe,
+        );
+        let known = |(id, commit, green)| KnownBuild { id: BuildId(id), commit: CommitId(commit), green };
+        Ok(select.rows(self).await?.into_iter().map(known).collect())
     }
 
     pub async fn verdict(&self, build: BuildId, signature: &Signature) -> Result<Option<Verdict>> {
-        let select = sqlx::query_scalar("SELECT body FROM verdict WHERE build = $1 AND signature = $2");
-        let body: Option<String> =
-            select.bind(build.0).bind(signature.as_str()).fetch_optional(&self.pool).await?;
-        Ok(body.map(|body| serde_json::from_str(&body)).transpose()?)
+        let select =
+            sql!("SELECT body FROM verdict WHERE build = $1 AND signature = $2", build, signature.as_str());
+        Ok(select.value::<String>(self).await?.map(|body| serde_json::from_str(&body)).transpose()?)
+    }
+
+    /// The build's verdicts, each with its step and finding; `None` until it is judged. The finding
+    /// is another build's where this one stopped too early to show it.
+    pub async fn verdicts(&self, build: BuildId) -> Result<Option<Vec<(String, Finding, Verdict)>>> {
+        let select = sql!(
+            "SELECT verdict.signature, step.name, finding.body, verdict.body FROM verdict
+             JOIN build ON build.id = $1 OR build.serves = $1 JOIN step ON step.build = build.id
+             JOIN finding ON finding.step = step.id AND finding.signature = verdict.signature
+             WHERE verdict.build = $1 ORDER BY step.id, finding.position",
+            build,
+        );
+        let judged = sql!(
+            "SELECT build.id FROM build LEFT JOIN request ON request.id = build.request WHERE build.id = $1
+             AND (judged = 1 OR (request.parent IS NULL AND request.state = 'done' AND request.build = build.id))",
+            build,
+        );
+        if judged.value::<i64>(self).await?.is_none() {
+            return Ok(None);
+        }
+        let mut rows: Vec<(String, String, String, String)> = select.rows(self).await?;
+        let mut seen = std::collections::HashSet::new();
+        rows.retain(|row| seen.insert(row.0.clone()));
+        let parse = |(_, step, finding, verdict): (_, _, String, String)| {
+            Ok((step, serde_json::from_str(&finding)?, serde_json::from_str(&verdict)?))
+        };
+        rows.into_iter().map(parse).collect::<Result<_>>().map(Some)
     }
 
     /// The commits that any builder has lately blamed for this failure.
     pub async fn blamed_for(&self, signature: &Signature) -> Result<Vec<CommitId>> {
-        let select = sqlx::query_scalar(
+        let select = sql!(
             "SELECT body FROM verdict WHERE signature = $1 AND kind = 'introduced' ORDER BY build DESC LIMIT 20",
+            signature.as_str(),
         );
-        let bodies: Vec<String> = select.bind(signature.as_str()).fetch_all(&self.pool).await?;
+        let bodies: Vec<String> = select.column(self).await?;
         let verdicts = bodies
             .iter()
-            .map(|body| serde_json::from_str::<Verdict>(body))
-            .collect::<serde_json::Result<Vec<_>>>()?;
+            .map(|body| serde_json::from_str(body))
+            .collect::<serde_json::Result<Vec<Verdict>>>()?;
         Ok(verdicts.iter().filter_map(|verdict| Some(verdict.judgement.culprit()?.id.clone())).collect())
+    }
+
+    /// The failures of each builder's latest judged build of the pull request, with the commit it built.
+    pub async fn pull_failures(&self, pull: u32) -> Result<Vec<(CommitId, Vec<Failure>)>> {
+        let select = sql!(
+            "SELECT commit_id, failures FROM request WHERE id IN (
+                 SELECT max(id) FROM request WHERE pull = $1 AND failures IS NOT NULL GROUP BY builder)
+             ORDER BY id",
+            pull,
+        );
+        let rows: Vec<(String, String)> = select.rows(self).await?;
+        rows.into_iter()
+            .map(|(commit, failures)| Ok((CommitId(commit), serde_json::from_str(&failures)?)))
+            .collect()
     }
 }

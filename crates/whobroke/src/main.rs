@@ -8,6 +8,7 @@ mod progress;
 mod project;
 mod records;
 mod run;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -33,6 +34,13 @@ enum Command {
     Explain(explain::Args),
     /// Build the head commit, and find who broke what fails
     Run(run::Args),
+    /// Run a build farm: watch the repository, build on workers, and answer HTTP
+    Serve(serve::Args),
+    /// Run builds for a server
+    Worker(serve::WorkerArgs),
+    /// Work with whobroke.toml
+    #[command(subcommand)]
+    Config(serve::ConfigCommand),
     /// Make a small repository with a breakage in it, and find the commit
     Demo(demo::Args),
     /// List past builds
@@ -49,6 +57,10 @@ enum Command {
     CheckPull(errands::CheckPullArgs),
     /// Send the comments, statuses and mail that are still in the outbox
     Deliver(project::Project),
+    /// Copy the whole history, logs included, into one file; a server may be running
+    Backup(serve::CopyArgs),
+    /// Copy a backup into the config's empty store
+    Restore(serve::CopyArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the man page
@@ -76,6 +88,11 @@ fn dispatch(command: Command) -> Result<Found> {
         Command::Explain(args) => return explain::run(&args),
         Command::Run(args) => return block_on(run::run(args)),
         Command::Demo(args) => return block_on(demo::run(args)),
+        Command::Serve(args) => serve::serve(args)?,
+        Command::Worker(args) => serve::worker(args)?,
+        Command::Config(command) => block_on(serve::config(command))?,
+        Command::Backup(args) => block_on(serve::backup(args))?,
+        Command::Restore(args) => block_on(serve::restore(args))?,
         Command::Builds(args) => block_on(records::builds(args))?,
         Command::Log(args) => block_on(records::log(args))?,
         Command::History(args) => block_on(records::history(args))?,

@@ -1,8 +1,8 @@
 //! Live progress on standard error: a line for each build, and on a terminal the running step's
 //! latest output.
 
-use std::cell::RefCell;
 use std::io::{IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anstyle::{AnsiColor, Style};
@@ -14,7 +14,7 @@ const REDRAW: Duration = Duration::from_millis(100);
 const DIM: Style = Style::new().dimmed();
 
 #[derive(Default)]
-pub struct Progress(RefCell<Current>);
+pub struct Progress(Mutex<Current>);
 
 #[derive(Default)]
 struct Current {
@@ -28,7 +28,7 @@ struct Current {
 
 impl Progress {
     pub fn show(&self, event: Event) {
-        let current = &mut *self.0.borrow_mut();
+        let current = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match event {
             Event::Note(text) => current.say(&format!("{DIM}note:{DIM:#} {}", plain(text))),
             Event::BuildStarted { builder, number, commit, purpose } => {

@@ -1,6 +1,6 @@
 //! The arguments that say which project and which history a command is about.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use whobroke_farm::{Config, State};
@@ -15,21 +15,26 @@ pub struct Project {
     state: Option<PathBuf>,
 }
 
+pub async fn config(file: Option<&Path>, command: &[String]) -> Result<Config> {
+    let here = std::env::current_dir().context("cannot tell the current directory")?;
+    Ok(Config::load(&here, file, command).await?)
+}
+
 impl Project {
     /// The config, and the state directory.
     pub async fn load(&self, command: &[String]) -> Result<(Config, PathBuf)> {
-        let here = std::env::current_dir().context("cannot tell the current directory")?;
-        let config = Config::load(&here, self.config.as_deref(), command).await?;
+        let config = config(self.config.as_deref(), command).await?;
         let state = self.state.clone().map_or_else(|| State::default_path(&config.source), Ok)?;
         Ok((config, state))
     }
 
-    /// With `--state`, this needs neither a config nor a repository.
+    /// With `--state`, this needs neither a config nor a repository; but a config that is found may say
+    /// that the history is elsewhere.
     pub async fn history(&self) -> Result<State> {
-        let path = match &self.state {
-            Some(path) => path.clone(),
-            None => self.load(&[]).await?.1,
-        };
-        Ok(State::open(&path).await?)
+        Ok(match (self.load(&[]).await, &self.state) {
+            (Ok((config, path)), _) => State::open(&path, Some(&config)).await?,
+            (Err(_), Some(path)) => State::open(path, None).await?,
+            (Err(error), None) => return Err(error),
+        })
     }
 }

@@ -53,7 +53,7 @@ pub async fn log(args: LogArgs) -> Result<()> {
         })?;
     let mut steps = store.steps(build).await?;
     if let Some(name) = &args.step {
-        steps.retain(|(_, step)| step.name == *name);
+        steps.retain(|stored| stored.step.name == *name);
         ensure!(!steps.is_empty(), "that build has no step `{name}`");
     }
     // A file or a pipe gets the bytes as they were; a terminal gets no escapes.
@@ -63,8 +63,8 @@ pub async fn log(args: LogArgs) -> Result<()> {
     } else {
         anstream::AutoStream::always_ansi(stdout)
     };
-    for (step, _) in steps {
-        match store.read_log(step, &mut out).await {
+    for stored in steps {
+        match store.read_log(stored.id, &mut out).await {
             Err(whobroke_store::Error::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => break,
             other => other?,
         }

@@ -7,6 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -17,7 +18,7 @@ use whobroke_process::Tree;
 const LINGER: Duration = Duration::from_millis(500);
 const NEVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
-pub struct Task {
+pub(crate) struct Task {
     pub program: String,
     pub arguments: Vec<String>,
     pub directory: PathBuf,
@@ -27,7 +28,8 @@ pub struct Task {
     pub time_limit: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Ending {
     Exited(i32),
     Signalled(i32),
@@ -37,13 +39,13 @@ pub enum Ending {
     Stopped,
 }
 
-pub enum Event<'a> {
-    Output(&'a [u8]),
+pub enum Event {
+    Output(Vec<u8>),
     Ended(Ending),
 }
 
 /// Dropping it kills whatever the command left running.
-pub struct Running {
+pub(crate) struct Running {
     tree: Tree,
     output: Option<pipe::Receiver>,
     buffer: Vec<u8>,
@@ -77,7 +79,7 @@ impl Running {
         })
     }
 
-    pub async fn next(&mut self, cancel: &CancellationToken) -> io::Result<Event<'_>> {
+    pub async fn next(&mut self, cancel: &CancellationToken) -> io::Result<Event> {
         let silent_at = Instant::now() + self.silence_limit;
         loop {
             let read = async {
@@ -89,7 +91,7 @@ impl Running {
             let ending = if let Some((ending, until)) = self.ending {
                 return Ok(match timeout_at(until, read).await.unwrap_or(Ok(0))? {
                     length if length > 0 && Instant::now() < until + LINGER * 10 => {
-                        Event::Output(&self.buffer[..length])
+                        Event::Output(self.buffer[..length].to_vec())
                     }
                     _ => self.end(ending),
                 });
@@ -107,7 +109,7 @@ impl Running {
                             self.output = None;
                             continue;
                         }
-                        length => return Ok(Event::Output(&self.buffer[..length])),
+                        length => return Ok(Event::Output(self.buffer[..length].to_vec())),
                     },
                     () = sleep_until(silent_at) => Ending::Silent(self.silence_limit),
                 }
@@ -122,15 +124,8 @@ impl Running {
         }
     }
 
-    /// Kills the command. `next` then gives the rest of its output, and `Ending::Stopped`.
-    pub async fn stop(&mut self) {
-        self.tree.kill().await;
-        let linger = if self.output.is_some() { LINGER } else { Duration::ZERO };
-        self.ending = Some((Ending::Stopped, Instant::now() + linger));
-    }
-
     /// A server that the command started for later steps must not block, or die, on a full pipe.
-    fn end(&mut self, ending: Ending) -> Event<'static> {
+    fn end(&mut self, ending: Ending) -> Event {
         if let Some(mut output) = self.output.take() {
             tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
         }

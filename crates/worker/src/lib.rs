@@ -1,7 +1,23 @@
-//! Runs a build's commands on this machine, and reads the annotations in their output.
+//! Runs a build's commands: on this machine, on a stock `buildbot-worker` (`pb`), or on a
+//! `whobroke worker` (`native`). A [`Site`] makes the three look alike.
 
 mod annotations;
+mod checkout;
 mod command;
+mod job;
+mod link;
+mod local;
+mod mask;
+pub mod native;
+pub mod pb;
+mod results;
+mod site;
 
 pub use annotations::Annotations;
-pub use command::{Ending, Event, Running, Task};
+pub use checkout::Checkout;
+pub use command::{Ending, Event};
+pub use job::{Environment, Job, Program, expand, literal};
+pub use link::{Info, Link, Signals};
+pub use local::{Local, remove};
+pub use mask::{Masker, secrets_among};
+pub use site::{Lost, Site};

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
+use serde::Deserialize;
 use toml::Spanned;
 
 use super::schema::{Builder, Command, File};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct ConfigError(String);
+pub struct ConfigError(pub(super) String);
 
 #[derive(Default)]
 pub(crate) struct Document {
@@ -26,6 +27,11 @@ impl Document {
         Ok(Self { path: path.to_owned(), text: text.replace("\r\n", "\n") })
     }
 
+    /// A path as the file means it.
+    pub fn beside(&self, path: &Path) -> PathBuf {
+        self.path.with_file_name("").join(path)
+    }
+
     pub fn error(&self, span: Range<usize>, message: String, remedy: &str) -> ConfigError {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         let number = before.matches('\n').count() + 1;
@@ -38,10 +44,13 @@ impl Document {
     }
 
     pub fn parse(&self) -> Result<File, ConfigError> {
-        let file: File = toml::from_str(&self.text).map_err(|error| {
+        let explain = |error: toml::de::Error| {
             let (message, remedy) = advice(error.message());
             self.error(error.span().unwrap_or_default(), message, &remedy)
-        })?;
+        };
+        let mut root = toml::de::DeTable::parse(&self.text).map_err(explain)?;
+        self.expand(root.get_mut())?;
+        let file = File::deserialize(toml::de::Deserializer::from(root)).map_err(explain)?;
         self.check_names("worker", file.worker.iter().map(|worker| &worker.name))?;
         self.check_names("builder", file.builder.iter().map(|builder| &builder.name))?;
         if let Some(confidence) =
@@ -53,10 +62,9 @@ impl Document {
                 "use a number from 0.9 to 0.99999",
             ));
         }
+        let workers: HashSet<_> = file.worker.iter().map(|worker| &worker.name).collect();
         for builder in &file.builder {
-            if let Some(unknown) =
-                builder.workers.iter().find(|name| file.worker.iter().all(|worker| worker.name != **name))
-            {
+            if let Some(unknown) = builder.workers.iter().find(|name| !workers.contains(name)) {
                 let names = file.worker.iter().map(|worker| worker.name.get_ref().as_str());
                 let remedy = suggestion(unknown.get_ref(), names)
                     .unwrap_or_else(|| "declare it in a [[worker]] table".to_owned());
@@ -86,7 +94,7 @@ impl Document {
         self.check_unique(noun, names)
     }
 
-    fn check_unique<'a>(
+    pub(super) fn check_unique<'a>(
         &self,
         noun: &str,
         mut names: impl Iterator<Item = &'a Spanned<String>>,
@@ -171,7 +179,7 @@ fn advice(message: &str) -> (String, String) {
     }
 }
 
-fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
+pub(super) fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
     let (distance, nearest) = known.map(|name| (strsim::damerau_levenshtein(word, name), name)).min()?;
     (distance <= 2).then(|| format!("did you mean `{nearest}`?"))
 }

@@ -16,8 +16,8 @@ pub(crate) struct ForgeConfig {
     pub kind: Flavour,
     api: Option<Spanned<String>>,
     repo: Spanned<String>,
-    token_env: Option<Spanned<String>>,
-    token_file: Option<Spanned<PathBuf>>,
+    pub(super) token_env: Option<Spanned<String>>,
+    pub(super) token_file: Option<Spanned<PathBuf>>,
     app: Option<AppConfig>,
     #[serde(default = "yes")]
     pub comments: bool,
@@ -41,22 +41,12 @@ struct AppConfig {
 pub(crate) struct MailConfig {
     smtp: Spanned<String>,
     user: Option<String>,
-    password_env: Option<Spanned<String>>,
+    pub(super) password_env: Option<Spanned<String>>,
     from: Spanned<String>,
     #[serde(default = "yes")]
     pub authors: bool,
     #[serde(default)]
     pub lists: Vec<Spanned<String>>,
-}
-
-impl File {
-    /// The variables that hold our secrets. The code under test must not see them.
-    pub fn secret_variables(&self) -> Vec<String> {
-        let (forge, mail) =
-            (self.forge.iter().map(|it| &it.token_env), self.mail.iter().map(|it| &it.password_env));
-        let workers = self.worker.iter().filter_map(|worker| worker.password_env.clone());
-        forge.chain(mail).flatten().map(|name| name.get_ref().clone()).chain(workers).collect()
-    }
 }
 
 impl Document {
@@ -66,13 +56,13 @@ impl Document {
             self.error(
                 name.span(),
                 "this variable is not set".to_owned(),
-                "set it, or use --dry-run to send nothing",
+                "set it; `whobroke run --dry-run` sends nothing, and does without it",
             )
         })
     }
 
-    fn secret_file(&self, path: &Spanned<PathBuf>) -> Result<String, ConfigError> {
-        let text = std::fs::read_to_string(self.path.with_file_name("").join(path.get_ref()));
+    pub(super) fn secret_file(&self, path: &Spanned<PathBuf>) -> Result<String, ConfigError> {
+        let text = std::fs::read_to_string(self.beside(path.get_ref()));
         text.map_err(|problem| {
             self.error(
                 path.span(),

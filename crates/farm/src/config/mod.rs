@@ -2,20 +2,28 @@
 
 mod check;
 mod delivery;
+mod expand;
 mod schema;
+mod secrets;
+mod server;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use toml::Spanned;
 use whobroke_forge::{GitError, Repository, Source};
 use whobroke_triage::Rules;
 
 pub use check::ConfigError;
-pub(crate) use schema::{Builder, Command, StepConfig, Worker};
+pub(crate) use schema::{Builder, Cleaning, Command, StepConfig, Worker};
+pub(crate) use secrets::{S3_VARIABLES, Secrets};
+pub use server::{Addresses, Role};
 
 use self::check::Document;
 use crate::error::{Error, Result, at};
 
 const FILE_NAME: &str = "whobroke.toml";
+const DEFAULT_POLL: std::time::Duration = std::time::Duration::from_secs(60);
 
 pub struct Config {
     pub source: Source,
@@ -25,7 +33,15 @@ pub struct Config {
     pub(crate) workers: Vec<Worker>,
     pub(crate) blame: schema::Blame,
     pub(crate) rules: Rules,
-    branches: Vec<String>,
+    pub(crate) branches: Vec<Spanned<String>>,
+    pub(crate) poll: schema::Limit,
+    pub(crate) quiet: BTreeMap<Spanned<String>, schema::Limit>,
+    pub(crate) server: server::Server,
+    pub(crate) store: server::StoreConfig,
+    pub(crate) retention: server::Retention,
+    tokens: Vec<server::Token>,
+    /// Where the command was given.
+    directory: PathBuf,
     pub(crate) link: Option<String>,
     pub(crate) forge: Option<delivery::ForgeConfig>,
     pub(crate) mail: Option<delivery::MailConfig>,
@@ -37,13 +53,35 @@ pub struct Config {
 impl Config {
     /// Whether the branch is one that changes land on, and not someone's work in progress.
     pub(crate) fn tracks(&self, branch: &str) -> bool {
-        let matches =
-            |pattern: &String| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(branch));
         if self.branches.is_empty() {
             ["main", "master", "trunk"].contains(&branch)
         } else {
-            self.branches.iter().any(matches)
+            self.branches.iter().any(|pattern| matches(pattern.get_ref(), branch))
         }
+    }
+
+    pub(crate) fn worker(&self, name: &str) -> Option<&Worker> {
+        self.workers.iter().find(|worker| worker.name.get_ref() == name)
+    }
+
+    /// The name of the worker that this machine is for builders that have none.
+    pub(crate) fn this_machine(&self) -> String {
+        let host = crate::state::host();
+        if self.worker(&host).is_some() { format!("{host} (server)") } else { host }
+    }
+
+    /// How many builders and workers it has.
+    pub fn size(&self) -> (usize, usize) {
+        (self.builders.len(), self.workers.len())
+    }
+
+    /// The builders as TOML, with templates and matrices expanded.
+    pub fn expanded(&self) -> String {
+        toml::to_string(&BTreeMap::from([("builder", &self.builders)])).expect("they were read from TOML")
+    }
+
+    pub(crate) async fn reread(&self) -> Result<Self> {
+        Self::load(&self.directory, Some(&self.document.path), &[]).await
     }
 
     /// Reads `file`, or else the nearest `whobroke.toml` at or above `directory`. A `command` stands
@@ -83,6 +121,7 @@ impl Config {
             .project
             .branches
             .iter()
+            .map(Spanned::get_ref)
             .find(|branch| !branch.contains('*'))
             .filter(|_| file.project.repo.is_some());
         let mut rules = Rules::default();
@@ -98,6 +137,13 @@ impl Config {
             source,
             secret_variables: file.secret_variables(),
             branches: file.project.branches.clone(),
+            poll: file.project.poll.unwrap_or(schema::Limit(Some(DEFAULT_POLL))),
+            quiet: file.project.quiet.clone(),
+            server: file.server,
+            store: file.store,
+            retention: file.retention,
+            tokens: file.token,
+            directory: directory.to_owned(),
             link: file.project.link.clone(),
             head: branch.cloned().unwrap_or_else(|| "HEAD".to_owned()),
             builders: if command.is_empty() {
@@ -113,6 +159,10 @@ impl Config {
             document,
         })
     }
+}
+
+pub(crate) fn matches(pattern: &str, branch: &str) -> bool {
+    glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(branch))
 }
 
 /// The search ends at the top of the repository.

@@ -1,14 +1,16 @@
 //! The keys of `whobroke.toml`. Each is public, so none may be renamed or removed.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
-use whobroke_model::Signature;
+use whobroke_model::{Clean, Signature};
 
 use super::delivery::{ForgeConfig, MailConfig};
+use super::server::{Retention, Server, StoreConfig, Token};
 
 /// LLVM's lab allows a step this much silence.
 const DEFAULT_SILENCE: Duration = Duration::from_secs(1200);
@@ -22,8 +24,14 @@ pub(crate) struct File {
     pub blame: Blame,
     pub forge: Option<ForgeConfig>,
     pub mail: Option<MailConfig>,
-    #[serde(default, rename = "server")]
-    _server: Server,
+    #[serde(default)]
+    pub server: Server,
+    #[serde(default)]
+    pub store: StoreConfig,
+    #[serde(default)]
+    pub retention: Retention,
+    #[serde(default)]
+    pub token: Vec<Token>,
     #[serde(default)]
     pub worker: Vec<Worker>,
     #[serde(default)]
@@ -35,9 +43,11 @@ pub(crate) struct File {
 pub(crate) struct Project {
     pub repo: Option<Spanned<String>>,
     #[serde(default)]
-    pub branches: Vec<String>,
-    #[serde(rename = "poll")]
-    _poll: Option<Limit>,
+    pub branches: Vec<Spanned<String>>,
+    pub poll: Option<Limit>,
+    /// By branch pattern.
+    #[serde(default)]
+    pub quiet: BTreeMap<Spanned<String>, Limit>,
     #[serde(default)]
     pub rules: Vec<Spanned<PathBuf>>,
     /// Where others can read a build's log, with `{builder}` and `{build}` in it.
@@ -51,23 +61,14 @@ pub(crate) struct Blame {
     pub confidence: Option<Spanned<f64>>,
 }
 
-/// `run` accepts what only a server uses, so that one file can serve both.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Server {
-    #[serde(rename = "http")]
-    _http: Option<String>,
-    #[serde(rename = "buildbot_workers")]
-    _buildbot_workers: Option<String>,
-}
-
 pub(crate) type Environment = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Worker {
     pub name: Spanned<String>,
-    pub password_env: Option<String>,
+    pub password_env: Option<Spanned<String>>,
+    pub password_file: Option<Spanned<PathBuf>>,
     /// Who is mailed about its infrastructure failures.
     pub owner: Option<Spanned<String>>,
     /// It is a share of this machine, such as one of its GPUs.
@@ -75,9 +76,18 @@ pub(crate) struct Worker {
     pub local: bool,
     #[serde(default)]
     pub env: Environment,
+    #[serde(default = "one")]
+    pub max_builds: NonZeroUsize,
+    /// It may run code from forks, and so is given no secrets.
+    #[serde(default)]
+    pub forks: bool,
 }
 
-#[derive(Deserialize)]
+fn one() -> NonZeroUsize {
+    NonZeroUsize::MIN
+}
+
+#[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Builder {
     pub name: Spanned<String>,
@@ -92,9 +102,51 @@ pub(crate) struct Builder {
     /// It sends nothing.
     #[serde(default)]
     pub silent: bool,
+    pub description: Option<String>,
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// Patterns, instead of the project's.
+    #[serde(default)]
+    pub branches: Vec<Spanned<String>>,
+    pub quiet: Option<Limit>,
+    /// A time of day in UTC.
+    pub nightly: Option<Spanned<String>>,
+    commits: Option<bool>,
+    #[serde(default)]
+    pub pull_requests: bool,
+    /// The builder that must pass first.
+    pub after: Option<Spanned<String>>,
+    #[serde(default = "yes")]
+    pub merge: bool,
+    #[serde(default)]
+    pub clean: Cleaning,
+    #[serde(default = "yes")]
+    pub checkout: bool,
+    /// Variables of our own environment, and files, whose values its steps get.
+    #[serde(default)]
+    pub secrets: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub secret_files: BTreeMap<String, Spanned<PathBuf>>,
 }
 
-#[derive(Deserialize)]
+/// When a builder's untracked files are removed, besides when someone asks.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Cleaning {
+    /// By the lab's rules.
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
+impl Cleaning {
+    pub fn at_least(self, asked: Clean) -> Clean {
+        if self == Self::Always { asked.max(Clean::Objects) } else { asked }
+    }
+}
+
+#[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct StepConfig {
     pub name: Spanned<String>,
@@ -135,8 +187,23 @@ pub(crate) enum Command {
 }
 
 /// A duration such as `"90s"` or `"1h 30m"`, or `"none"`.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Limit(pub Option<Duration>);
+
+impl Limit {
+    /// Rounded up. `"none"` is a thousand years.
+    pub fn seconds(self) -> i64 {
+        self.0.map_or(f64::MAX, |limit| limit.as_secs_f64().ceil()).min(3.2e10) as i64
+    }
+}
+
+impl Serialize for Limit {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(
+            &self.0.map_or("none".to_owned(), |limit| humantime::format_duration(limit).to_string()),
+        )
+    }
+}
 
 impl<'de> Deserialize<'de> for Limit {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -181,7 +248,55 @@ impl Builder {
             env: Environment::new(),
             step: vec![step],
             silent: false,
+            description: None,
+            tags: Vec::new(),
+            branches: Vec::new(),
+            quiet: None,
+            nightly: None,
+            commits: None,
+            pull_requests: false,
+            after: None,
+            merge: true,
+            clean: Cleaning::Auto,
+            checkout: true,
+            secrets: Vec::new(),
+            secret_files: BTreeMap::new(),
         }
+    }
+
+    /// The builder as text, for a request to keep.
+    pub fn plan(&self) -> String {
+        toml::to_string(self).expect("it was read from TOML")
+    }
+
+    pub fn from_plan(plan: &str) -> Result<Self, crate::Error> {
+        toml::from_str(plan)
+            .map_err(|error| crate::Error::Request(format!("a stored builder cannot be read: {error}")))
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        !self.secrets.is_empty() || !self.secret_files.is_empty()
+    }
+
+    pub fn builds_commits(&self) -> bool {
+        self.commits.unwrap_or(self.nightly.is_none())
+    }
+
+    /// The second of the day at which its nightly build is due.
+    pub fn nightly_second(&self) -> Option<i64> {
+        let (hour, minute) = self.nightly.as_ref()?.get_ref().split_once(':')?;
+        let part =
+            |text: &str, limit: u8| text.parse::<u8>().ok().filter(|&number| number < limit).map(i64::from);
+        Some(part(hour, 24)? * 3600 + part(minute, 60)? * 60)
+    }
+
+    /// The name under which a server shows the checkout, which none of the builder's steps has.
+    pub fn checkout_step(&self) -> String {
+        let names = std::iter::successors(Some("checkout".to_owned()), |name| Some(format!("{name}_")));
+        names
+            .into_iter()
+            .find(|name| self.step.iter().all(|step| step.name.get_ref() != name))
+            .unwrap_or_default()
     }
 
     pub fn name(&self) -> &str {

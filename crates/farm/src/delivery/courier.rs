@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use whobroke_forge::{Flavour, Forge, Mailer, SendError};
 use whobroke_store::Pending;
 
-use super::notice::{FORGE, Notice};
+use super::notice::{FORGE, Notice, STATUS};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -20,6 +20,19 @@ const BACKOFF: [u64; 3] = [1, 2, 4];
 const REFUSALS: u32 = 5;
 /// GitHub allows 500 writes an hour. This counts notices, so it leaves some room for retries.
 const HOURLY_WRITES: u32 = 450;
+
+/// Statuses stop sooner, so that a farm's many cannot crowd out a comment.
+const HOURLY_STATUSES: u32 = 400;
+/// A round that is repeated anyway sends no more, so that a new comment need not wait for a backlog.
+const BATCH: usize = 30;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Round {
+    /// Whether notices that were often refused get another try.
+    pub retry_refused: bool,
+    /// Whether it is a server's, which comes round again.
+    pub is_repeated: bool,
+}
 
 pub(crate) struct Courier<'a> {
     pub config: &'a Config,
@@ -36,28 +49,33 @@ impl<'a> Courier<'a> {
         Ok(Self { config, forge, mailer, tell })
     }
 
-    /// Returns how many notices are left. With `all`, those that were often refused get another try.
-    pub async fn deliver(&self, state: &State, all: bool) -> Result<usize> {
+    /// Returns how many notices could not be sent.
+    pub async fn deliver(&self, state: &State, round: Round) -> Result<usize> {
         let deadline = Instant::now() + PATIENCE;
         let (mut down, mut left) = (HashSet::new(), 0);
-        for pending in state.store.pending(if all { u32::MAX } else { REFUSALS }).await? {
+        let mut outbox = state.store.pending(if round.retry_refused { u32::MAX } else { REFUSALS }).await?;
+        outbox.sort_by_key(|pending| pending.key.starts_with(STATUS));
+        let mut sent = 0;
+        for pending in outbox {
+            if round.is_repeated && !round.retry_refused && sent == BATCH {
+                break;
+            }
             let configured =
                 if pending.channel == FORGE { self.forge.is_some() } else { self.mailer.is_some() };
             if !configured || down.contains(&pending.channel) {
-                left += 1;
+                left += usize::from(configured || !round.is_repeated);
                 continue;
             }
             let notice: Notice =
                 serde_json::from_str(&pending.body).map_err(|error| Error::Store(error.into()))?;
             let Err(error) = self.persist(state, &pending, &notice, deadline).await? else {
                 state.store.delivered(&pending).await?;
+                sent += 1;
                 continue;
             };
             left += 1;
-            (self.tell)(Event::Note(&format!(
-                "could not send {}: {error}; `whobroke deliver` tries again",
-                notice.describe()
-            )));
+            let remedy = if round.is_repeated { "" } else { "; `whobroke deliver` tries again" };
+            (self.tell)(Event::Note(&format!("could not send {}: {error}{remedy}", notice.describe())));
             match error {
                 SendError::Refused { message, .. } => state.store.refused(&pending, &message).await?,
                 _ => drop(down.insert(pending.channel.clone())),
@@ -76,7 +94,8 @@ impl<'a> Courier<'a> {
         let (store, channel) = (&state.store, &pending.channel);
         let is_github =
             channel == FORGE && self.config.forge.as_ref().is_some_and(|forge| forge.kind == Flavour::GitHub);
-        if is_github && store.delivered_lately(channel, 3600).await? >= HOURLY_WRITES {
+        let most = if pending.key.starts_with(STATUS) { HOURLY_STATUSES } else { HOURLY_WRITES };
+        if is_github && store.delivered_lately(channel, 3600).await? >= most {
             return Ok(Err(SendError::Wait(3600)));
         }
         let (mut backoff, mut limited) = (BACKOFF.into_iter(), 0);

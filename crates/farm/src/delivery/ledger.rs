@@ -5,24 +5,46 @@ use std::collections::HashMap;
 
 use whobroke_blame::{Sequel, beside, follow, is_revert};
 use whobroke_model::{Breakage, Commit, CommitId, Failure, Judgement, Status};
-use whobroke_store::Judged;
+use whobroke_store::{Intention, Judged};
 
 use super::notice::{AUTOMATIC_REVERT, Notice, mail_key};
 use crate::build::Built;
 use crate::config::Builder;
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::event::Event;
-use crate::run::Engine;
 
 const FOREVER: i64 = i64::MAX / 2;
 const DAY: u64 = 24 * 3600;
 /// How far after a culprit its revert or re-land is looked for.
 const FOLLOWED_COMMITS: usize = 20_000;
+/// For how many builds a re-land is looked for. Many reverts never get one, and each costs a walk of git.
+const FOLLOWED_BUILDS: u32 = 1000;
 
 impl Engine<'_> {
     pub async fn settle(&self, builder: &Builder, head: &Built, failures: &[Failure]) -> Result<()> {
+        if let Some(pull) = self.queue().and_then(|queue| queue.request.pull) {
+            return self.settle_pull(builder, head, failures, pull).await;
+        }
         let speaks = !builder.silent && (self.config.forge.is_some() || self.config.mail.is_some());
-        let mut breakages = self.follow_breakages(builder, head, failures, speaks).await?;
+        let breakages = self.follow_breakages(builder, head, failures, speaks).await?;
+        let is_news =
+            !breakages.is_empty() || failures.iter().any(|it| it.verdict.judgement.culprit().is_some());
+        let entry = self.enter(builder, head, failures, breakages, speaks);
+        match self.queue().filter(|_| is_news) {
+            Some(queue) => queue.alone(entry).await,
+            None => entry.await,
+        }
+    }
+
+    async fn enter(
+        &self,
+        builder: &Builder,
+        head: &Built,
+        failures: &[Failure],
+        mut breakages: Vec<Breakage>,
+        speaks: bool,
+    ) -> Result<()> {
         for failure in failures.iter().filter(|failure| failure.verdict.judgement.culprit().is_some()) {
             let (branch, last_bad) = (self.branch.clone(), self.head.id.clone());
             let beside = beside(&head.trial, &failure.step);
@@ -69,10 +91,26 @@ impl Engine<'_> {
                 }
             }
         }
+        self.record(head, failures, &breakages, &intentions).await
+    }
+
+    pub(super) async fn record(
+        &self,
+        head: &Built,
+        failures: &[Failure],
+        breakages: &[Breakage],
+        intentions: &[Intention],
+    ) -> Result<()> {
+        // A flake must not hold up the builders that wait for this one. A first build that passed has released them.
+        let is_flaky = |failure: &Failure| matches!(failure.verdict.judgement, Judgement::Flaky { .. });
+        let has_passed = !failures.is_empty() && (!has_failed(head) || failures.iter().all(is_flaky));
+        let followers =
+            self.queue().filter(|_| has_passed).map(|queue| queue.followers()).unwrap_or_default();
+        let request = self.queue().map(|queue| (queue.request, &followers[..]));
         Ok(self
             .state
             .store
-            .record(Judged { build: head.id, failures, breakages: &breakages, intentions: &intentions })
+            .record(Judged { build: head.id, failures, breakages, intentions, request })
             .await?)
     }
 
@@ -87,7 +125,14 @@ impl Engine<'_> {
         let repository = &self.mirror.repository;
         let mut histories: HashMap<CommitId, Option<Vec<Commit>>> = HashMap::new();
         let mut changed = Vec::new();
-        for before in self.state.store.followed_breakages(builder.name()).await? {
+        let mut followed = self.state.store.followed_breakages(builder.name()).await?;
+        followed.retain(|it| {
+            it.status == Status::Open || head.number.saturating_sub(it.failure.build) < FOLLOWED_BUILDS
+        });
+        if !followed.is_empty() {
+            self.require_head().await?;
+        }
+        for before in followed {
             // Another branch, or a look back at an older commit, says nothing of how it ended.
             let is_older = self.head.id != before.last_bad
                 && repository.is_ancestor(&self.head.id, &before.last_bad).await;
@@ -187,7 +232,7 @@ impl Engine<'_> {
                 failure: Box::new(failure.clone()),
             }));
         }
-        notices.extend(forge.filter(|forge| forge.statuses).map(|_| self.status(builder, head, failures)));
+        notices.extend(self.status(builder, head, failures));
         if forge.is_some_and(|forge| forge.comments) && self.may_mix_reverts().await? {
             notices.push(Notice::CheckPulls { head: self.head.id.clone() });
         }
@@ -202,14 +247,19 @@ impl Engine<'_> {
     }
 
     /// `error` tells a reader that the build is red through no fault of the code.
-    fn status(&self, builder: &Builder, head: &Built, failures: &[Failure]) -> Notice {
-        let excused = |failure: &&Failure| {
-            matches!(failure.verdict.judgement, Judgement::Flaky { .. } | Judgement::Infrastructure { .. })
+    pub(super) fn status(&self, builder: &Builder, head: &Built, failures: &[Failure]) -> Option<Notice> {
+        // A server has posted a pass as soon as the build ended.
+        let is_posted = self.queue().is_some_and(|queue| !has_failed(&queue.first));
+        self.config.forge.as_ref().filter(|forge| forge.statuses && !is_posted)?;
+        let excused = |failure: &&Failure| match failure.verdict.judgement {
+            Judgement::Flaky { .. } | Judgement::Infrastructure { .. } => true,
+            Judgement::AlreadyBroken { .. } => self.queue().is_some_and(|queue| queue.request.pull.is_some()),
+            _ => false,
         };
         let worst = failures
             .iter()
             .min_by_key(|failure| (excused(failure), failure.verdict.judgement.culprit().is_none()));
-        let worst = worst.filter(|_| head.trial.steps.iter().any(|step| step.result.failed()));
+        let worst = worst.filter(|_| has_failed(head));
         let description = worst.map_or("passed".to_owned(), |failure| {
             let by = failure
                 .verdict
@@ -223,14 +273,18 @@ impl Engine<'_> {
         let state =
             worst.map_or("success", |failure| if excused(&failure) { "error" } else { "failure" }).to_owned();
         let link = self.public_link(builder.name(), head.number);
-        Notice::Status {
+        Some(Notice::Status {
             commit: self.head.id.clone(),
             builder: builder.name().to_owned(),
             state,
             description,
             link,
-        }
+        })
     }
+}
+
+fn has_failed(built: &Built) -> bool {
+    built.trial.steps.iter().any(|step| step.result.failed())
 }
 
 fn is_same(one: &Breakage, other: &Breakage) -> bool {

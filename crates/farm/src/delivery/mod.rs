@@ -1,10 +1,12 @@
-//! Telling people. `ledger` decides what to send and writes it to the outbox, `courier` empties the
-//! outbox, and `send` carries out one notice.
+//! Telling people. `ledger` and `pull` decide what to send and write it to the outbox, `courier`
+//! empties the outbox, and `send` carries out one notice.
 
 mod courier;
 mod ledger;
 mod notice;
+mod pull;
 mod send;
 
-pub(crate) use courier::Courier;
+pub(crate) use courier::{Courier, Round};
+pub(crate) use notice::Notice;
 pub(crate) use send::still_open;

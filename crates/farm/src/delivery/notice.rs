@@ -7,6 +7,7 @@ use whobroke_model::{CommitId, Failure};
 use whobroke_store::Intention;
 
 pub(crate) const FORGE: &str = "forge";
+pub(crate) const STATUS: &str = "status ";
 pub(crate) const AUTOMATIC_REVERT: &str = "automatic-revert ";
 
 #[derive(Serialize, Deserialize)]
@@ -15,6 +16,10 @@ pub(crate) enum Notice {
     /// Bring the comment on the commit's pull request up to date.
     Comment {
         commit: CommitId,
+    },
+    /// Bring the comment on what an unmerged pull request breaks up to date.
+    PullComment {
+        pull: u32,
     },
     /// Warn on the open pull requests with this head, if they mix a revert with other commits.
     CheckPulls {
@@ -51,8 +56,9 @@ impl Notice {
     pub fn intention(&self) -> Intention {
         let (key, channel, repeats) = match self {
             Self::Comment { commit } => (format!("comment {commit}"), FORGE, true),
+            Self::PullComment { pull } => (format!("pull-comment {pull}"), FORGE, true),
             Self::CheckPulls { head } => (format!("check-pulls {head}"), FORGE, true),
-            Self::Status { commit, builder, .. } => (format!("status {commit} {builder}"), FORGE, true),
+            Self::Status { commit, builder, .. } => (format!("{STATUS}{commit} {builder}"), FORGE, true),
             Self::Revert { commit } => (format!("{AUTOMATIC_REVERT}{commit}"), FORGE, false),
             Self::Mail { commit, resolved, round } => {
                 (format!("{}{round}", mail_key(commit, *resolved)), "mail", false)
@@ -72,6 +78,7 @@ impl Notice {
     pub fn describe(&self) -> String {
         match self {
             Self::Comment { commit } => format!("the comment on the pull request of {}", commit.short()),
+            Self::PullComment { pull } => format!("the comment on pull request {pull}"),
             Self::CheckPulls { head } => format!("the check for mixed reverts at {}", head.short()),
             Self::Status { commit, builder, .. } => format!("{builder}'s status for {}", commit.short()),
             Self::Mail { commit, .. } => format!("mail about {}", commit.short()),

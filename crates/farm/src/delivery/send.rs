@@ -1,7 +1,7 @@
 //! Carries out one notice. Each may be carried out again after a kill, and must then change nothing.
 
 use whobroke_blame::is_revert;
-use whobroke_forge::{Forge, GitError, Mail, Mirror, Revert, SendError, is_address};
+use whobroke_forge::{Forge, GitError, Mail, Mirror, Revert, SendError, Topic, is_address};
 use whobroke_model::{Breakage, CommitId, Signature, Status};
 use whobroke_report::Letter;
 
@@ -40,8 +40,18 @@ impl Courier<'_> {
                 let Some(pull) = self.forge()?.merged_pull(commit).await? else { return Ok(()) };
                 state.store.link_pull(commit, pull).await?;
                 let breakages = announced(state.store.breakages_of_pull(pull).await?);
-                self.forge()?.edit_comment(pull, |_| Some(whobroke_report::comment(&breakages))).await?;
+                self.forge()?
+                    .edit_comment(pull, Topic::Breakages, |_| Some(whobroke_report::comment(&breakages)))
+                    .await?;
                 (self.tell)(Event::Note(&format!("commented on pull request {pull}")));
+            }
+            Notice::PullComment { pull } => {
+                let mut builds = state.store.pull_failures(*pull).await?;
+                let speaks =
+                    |name: &str| self.config.builders.iter().any(|it| it.name() == name && !it.silent);
+                builds.iter_mut().for_each(|(_, failures)| failures.retain(|it| speaks(&it.builder)));
+                let text = |old: Option<&str>| whobroke_report::pull_comment(&builds, old.is_some());
+                self.forge()?.edit_comment(*pull, Topic::BeforeMerging, text).await?;
             }
             Notice::CheckPulls { head } => {
                 for pull in self.forge()?.open_pulls(head).await? {
@@ -118,7 +128,9 @@ impl Courier<'_> {
         let subject = revert.map(|message| whobroke_triage::safe(message.lines().next().unwrap_or_default()));
         if comment {
             self.forge()?
-                .edit_comment(pull, |old| whobroke_report::with_warning(old, subject.as_deref()))
+                .edit_comment(pull, Topic::Breakages, |old| {
+                    whobroke_report::with_warning(old, subject.as_deref())
+                })
                 .await?;
         }
         Ok(subject)
@@ -145,7 +157,9 @@ impl Courier<'_> {
             branch,
         };
         let mirror = Mirror::update(&state.mirror(), self.config.source.clone()).await?;
-        mirror.push_revert(&state.scratch(), &revert).await?;
+        let pushed = mirror.push_revert(&state.scratch(), &revert).await;
+        crate::state::wipe(&state.scratch()).await?;
+        pushed?;
         Ok(Some(forge.open_pull(branch, base, &title, &body).await?))
     }
 }

@@ -1,0 +1,192 @@
+//! What judging one commit needs. `run` and `serve` differ only in where the builds happen.
+
+use tokio_util::sync::CancellationToken;
+use whobroke_blame::Trial;
+use whobroke_forge::Mirror;
+use whobroke_model::{Clean, Commit, CommitId, Outcome};
+use whobroke_store::{Line, NewBuild, StepId};
+use whobroke_worker::{Masker, Site, expand};
+
+use crate::build::{Build, Built, Order, reason};
+use crate::config::{Builder, Config};
+use crate::error::{Error, Result};
+use crate::event::{Event, Tell};
+use crate::serve::Queue;
+use crate::state::{State, wipe};
+
+pub(crate) struct Engine<'a> {
+    pub config: &'a Config,
+    pub state: &'a State,
+    pub mirror: &'a Mirror,
+    pub branch: String,
+    pub head: Commit,
+    pub since: Option<CommitId>,
+    pub clean: bool,
+    pub dry_run: bool,
+    pub tell: Tell<'a>,
+    pub lab: Lab<'a>,
+}
+
+pub(crate) enum Lab<'a> {
+    /// On this machine, one after another, until the token is cancelled.
+    Here(&'a CancellationToken),
+    /// On the farm's workers, in turn with all other requests.
+    Queue(&'a Queue<'a>),
+}
+
+impl Engine<'_> {
+    pub fn queue(&self) -> Option<&Queue<'_>> {
+        match self.lab {
+            Lab::Here(_) => None,
+            Lab::Queue(queue) => Some(queue),
+        }
+    }
+
+    pub async fn build(&self, builder: &Builder, order: &Order<'_>) -> Result<Built> {
+        match self.lab {
+            Lab::Here(cancel) => self.build_here(builder, order, cancel).await,
+            Lab::Queue(queue) => queue.build(order, &self.head).await,
+        }
+    }
+
+    /// Makes sure that the mirror has the head, which a green build's judgement can do without.
+    pub async fn require_head(&self) -> Result<()> {
+        match self.queue() {
+            Some(queue) => {
+                Ok(self.mirror.require(&self.head.id, &crate::serve::reference(queue.request)).await?)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Sees to it that the next build of a head on the worker starts afresh.
+    pub async fn condemn(&self, builder: &Builder, worker: &str) -> Result<()> {
+        match self.lab {
+            Lab::Here(_) => wipe(&self.state.place(self.config, builder, worker).join("head")).await,
+            Lab::Queue(_) => Ok(self.state.store.condemn(builder.name(), worker).await?),
+        }
+    }
+
+    /// Where to read a step's log.
+    pub async fn log_link(
+        &self,
+        builder: &str,
+        number: u32,
+        step: StepId,
+        step_number: u32,
+    ) -> Result<String> {
+        match (self.public_link(builder, number), self.queue()) {
+            (Some(link), _) => Ok(link),
+            (None, Some(_)) => Ok(String::new()),
+            (None, None) => {
+                self.state.export_log(step, &format!("{builder}-{number}-{step_number}.log")).await
+            }
+        }
+    }
+
+    pub fn public_link(&self, builder: &str, number: u32) -> Option<String> {
+        self.config.public_link(builder, number, self.queue().is_some())
+    }
+
+    async fn build_here(
+        &self,
+        builder: &Builder,
+        order: &Order<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Built> {
+        let (store, &Order { commit, worker, serves, purpose, .. }) = (&self.state.store, order);
+        let line = Line { builder: builder.name(), recipe: &builder.recipe() };
+        let new = NewBuild {
+            line,
+            commit: &commit.id,
+            worker,
+            reason: reason(builder, serves, &order.tests),
+            serves,
+        };
+        let (id, number) = store.start_build(&new).await?;
+        (self.tell)(Event::BuildStarted { builder: builder.name(), number, commit, purpose });
+        let place = self.state.place(self.config, builder, worker);
+        let (mut site, secrets) = (Site::local(&place), self.config.builder_secrets(builder, false)?);
+        let build = Build {
+            config: self.config,
+            store,
+            builder,
+            id,
+            number,
+            worker,
+            commit,
+            branch: &self.branch,
+            scheduler: if serves.is_some() { "experiment" } else { "run" },
+            blamelist: Vec::new(),
+            clean: builder.clean.at_least(if order.clean { Clean::Everything } else { Clean::Nothing }),
+            tests: &order.tests,
+            directory: if order.is_in_head_directory(&self.head) { "head" } else { "experiment" }.to_owned(),
+            mark: crate::state::mark(&place.to_string_lossy()),
+            masker: Masker::new(
+                [site.secrets(), self.config.own_secrets()].iter().flatten().chain(secrets.values()),
+            ),
+            secrets,
+            is_durable: false,
+            tell: self.tell,
+            cancel,
+        };
+        let ran = async {
+            if self.state.was_killed {
+                site.sweep(&build.mark).await?;
+            }
+            let checkout = place.join(&build.directory);
+            if build.clean == Clean::Everything || (build.clean == Clean::Objects && builder.checkout) {
+                wipe(&checkout).await?;
+            }
+            if builder.checkout {
+                cancel
+                    .run_until_cancelled(self.mirror.check_out(&checkout, &commit.id))
+                    .await
+                    .ok_or(Error::Interrupted)??;
+            }
+            build.run(&mut site, &[]).await
+        };
+        let ran = ran.await;
+        let result = match &ran {
+            _ if cancel.is_cancelled() => Outcome::Cancelled,
+            Ok((result, _)) => *result,
+            Err(_) => Outcome::Exception,
+        };
+        store.finish_build(id, result).await?;
+        (self.tell)(Event::BuildFinished(result));
+        let (steps, trials) = match ran {
+            _ if result == Outcome::Cancelled => return Err(Error::Interrupted),
+            // An old commit whose submodule is gone, say, is one more that cannot be tested.
+            Err(Error::Git(error)) if serves.is_some() => {
+                (self.tell)(Event::Note(&format!("cannot check out {}: {error}", commit.id.short())));
+                Default::default()
+            }
+            other => other?.1.into_iter().unzip(),
+        };
+        // The head's first build is what its reruns build on, however it started.
+        let clean = order.clean && serves.is_some();
+        Ok(Built {
+            id,
+            number,
+            steps,
+            trial: Trial { commit: commit.id.clone(), worker: worker.to_owned(), clean, steps: trials },
+        })
+    }
+}
+
+impl Config {
+    /// Where others can read the build's log, if the config says.
+    pub(crate) fn public_link(&self, builder: &str, number: u32, is_served: bool) -> Option<String> {
+        let own = self.server.url.as_ref().filter(|_| is_served);
+        let own = own.map(|url| {
+            format!(
+                "{}/api/v1/builders/{{builder}}/builds/{{build}}/log",
+                url.get_ref().trim_end_matches('/')
+            )
+        });
+        let link =
+            self.link.clone().or(own)?.replace("{builder}", builder).replace("{build}", &number.to_string());
+        let url = url::Url::parse(expand(&link, |name| std::env::var_os(name)).to_str()?).ok()?;
+        url.scheme().starts_with("http").then(|| url.into())
+    }
+}

@@ -1,0 +1,104 @@
+//! What a server does on the side: its lease, the outbox, and deleting what is old.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use whobroke_store::now;
+
+use super::{Farm, Setup, TICK, nap, tell};
+use crate::delivery::{Courier, Round};
+use crate::error::Result;
+
+const AFTER_TROUBLE: Duration = Duration::from_secs(30);
+const TIDYING: Duration = Duration::from_secs(3600);
+
+impl Farm {
+    /// Returns only if the others have declared this server dead.
+    pub(super) async fn keep_lease(self: Arc<Self>) {
+        let (mut renewed, mut steady_since) = (Instant::now(), None::<Instant>);
+        loop {
+            let setup = self.setup();
+            let (store, lease) = (self.store(), setup.config.server.lease());
+            let period = Duration::from_secs(lease.unsigned_abs());
+            let beat = async {
+                store.renew(lease).await?;
+                // If the database was away, every lease has run out, and the others need time to renew.
+                if std::mem::replace(&mut renewed, Instant::now()).elapsed() > period {
+                    steady_since = Some(renewed);
+                }
+                if steady_since.is_none_or(|since| since.elapsed() > period) {
+                    if store.is_shared() && store.reap().await? > 0 {
+                        tracing::warn!("took over from a server whose lease has run out");
+                    }
+                    store.give_up_on_absent(setup.config.server.worker_grace()).await?;
+                }
+                Ok(())
+            };
+            match beat.await {
+                Err(whobroke_store::Error::Deposed) => return,
+                Err(error) => tracing::error!(%error, "cannot renew the lease"),
+                Ok(()) => {}
+            }
+            tokio::time::sleep((period / 5).min(TICK * 5)).await;
+        }
+    }
+
+    /// One server empties the outbox, so that no comment is made twice.
+    pub(super) async fn deliver(&self) {
+        loop {
+            let setup = self.setup();
+            if let Err(error) = self.deliver_under(&setup).await {
+                tracing::error!(error = setup.masked(&error), "cannot deliver");
+                tokio::time::sleep(AFTER_TROUBLE).await;
+            }
+        }
+    }
+
+    /// Returns when the config changes, which may mend what was refused.
+    async fn deliver_under(&self, setup: &Arc<Setup>) -> Result<()> {
+        let (courier, mut setups) = (Courier::new(&setup.config, &tell)?, self.setup.subscribe());
+        let (mut retry_refused, mut has_duty, mut wait) = (true, false, TICK);
+        let speaks = courier.forge.is_some() || courier.mailer.is_some();
+        while Arc::ptr_eq(setup, &setups.borrow_and_update().clone()) {
+            has_duty = has_duty || (speaks && self.store().take_duty("outbox").await?);
+            let round = Round { retry_refused, is_repeated: true };
+            if has_duty && courier.deliver(&self.state, round).await? > 0 {
+                tokio::time::timeout(wait, setups.changed()).await.ok();
+                wait = (wait * 2).min(AFTER_TROUBLE * 2);
+            } else {
+                wait = TICK * 2;
+                nap(&self.wake.deliver, TICK).await;
+            }
+            retry_refused &= !has_duty;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tidy(&self) {
+        let mut setups = self.setup.subscribe();
+        loop {
+            let setup = setups.borrow_and_update().clone();
+            if let Err(error) = self.expire(&setup).await {
+                tracing::error!(%error, "cannot delete what is old");
+            }
+            if tokio::time::timeout(TIDYING, setups.changed()).await.is_err()
+                && let Err(error) = self.mirror.tidy().await
+            {
+                tracing::warn!(%error, "cannot pack the mirror");
+            }
+        }
+    }
+
+    async fn expire(&self, setup: &Setup) -> Result<()> {
+        let (store, retention) = (self.store(), &setup.config.retention);
+        if retention.logs.0.or(retention.builds.0).is_none() || !store.take_duty("retention").await? {
+            return Ok(());
+        }
+        let logs = store.expire_logs(now() - retention.logs.seconds()).await?;
+        let builds = store.expire_builds(now() - retention.builds.seconds()).await?;
+        if logs + builds > 0 {
+            tracing::info!(logs, builds, "deleted what was past its retention");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,202 @@
+//! What people with a token may ask of the farm.
+
+use serde::Deserialize;
+use whobroke_model::{Clean, Commit, CommitId};
+use whobroke_store::{BuildId, NewRequest, RequestState};
+
+use super::{Brief, Farm};
+use crate::bases::printable;
+use crate::config::Builder;
+use crate::error::Error;
+
+const MAX_REASON: usize = 1000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    NotFound(String),
+    /// What was asked for makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+    /// It cannot be done in the state that things are in.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<whobroke_store::Error> for Refusal {
+    fn from(error: whobroke_store::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Force {
+    branch: Option<String>,
+    commit: Option<String>,
+    worker: Option<String>,
+    clean: Clean,
+    reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WorkerAction {
+    Pause,
+    Resume,
+    Drain,
+}
+
+impl Farm {
+    fn failed(&self, error: impl Into<Error>) -> Refusal {
+        Refusal::Failed(self.setup().masked(&error.into()))
+    }
+
+    /// Returns the id of the new request.
+    pub async fn force(&self, builder: &str, force: Force, by: &str) -> Result<i64> {
+        let setup = self.setup();
+        let builder = setup
+            .builder(builder)
+            .ok_or_else(|| Refusal::NotFound(format!("the config has no builder `{builder}`")))?;
+        let has = |name: &&String| {
+            setup.post(name).is_some_and(|post| {
+                post.builders.contains(builder.name.get_ref()) && post.may_run(false, builder.has_secrets())
+            })
+        };
+        if let Some(name) = force.worker.as_ref().filter(|name| !has(name)) {
+            return Err(Refusal::Invalid(format!("`{name}` is not one of the builder's workers")));
+        }
+        if force.reason.as_ref().is_some_and(|reason| reason.len() > MAX_REASON) {
+            return Err(Refusal::Invalid(format!("the reason is longer than {MAX_REASON} bytes")));
+        }
+        let (branch, commit) = self.resolve(builder, force.branch, force.commit).await?;
+        let new = NewRequest {
+            builder: builder.name().to_owned(),
+            branch,
+            scheduler: "force",
+            clean: force.clean,
+            pinned: force.worker,
+            ..NewRequest::default()
+        };
+        let reason = force.reason.as_deref().map(whobroke_triage::safe);
+        self.submit(new, Brief { commit, reason, ..Brief::default() }, by).await
+    }
+
+    /// Only a commit of one of the repository's own branches can be forced; a fork's cannot.
+    async fn resolve(
+        &self,
+        builder: &Builder,
+        branch: Option<String>,
+        commit: Option<String>,
+    ) -> Result<(String, Commit)> {
+        let (setup, repository) = (self.setup(), &self.mirror.repository);
+        if let Some(commit) = &commit
+            && let Some(known) = self.store().landed(&CommitId(commit.clone()), branch.as_deref()).await?
+        {
+            return Ok((known.0, printable(vec![known.1]).remove(0)));
+        }
+        self.mirror.refresh().await.map_err(|error| self.failed(error))?;
+        let branches = repository.branches().await.map_err(|error| self.failed(error))?;
+        let trunk = self.trunk(&branches).await;
+        let found = match &branch {
+            Some(wanted) => branches.iter().find(|(name, _)| name == wanted),
+            None => branches
+                .iter()
+                .filter(|(name, _)| setup.config.watches(builder, name, &trunk))
+                .max_by_key(|(name, _)| *name == trunk),
+        };
+        let (branch, head) =
+            found.ok_or_else(|| Refusal::Invalid("the repository has no such branch".to_owned()))?;
+        let id = match commit {
+            None => head.clone(),
+            Some(given) => {
+                let is_hash = given.len() >= 4 && given.bytes().all(|byte| byte.is_ascii_hexdigit());
+                match if is_hash { repository.resolve(&given).await.ok() } else { None } {
+                    Some(id) if repository.is_ancestor(&id, head).await => id,
+                    _ => {
+                        return Err(Refusal::Invalid(format!(
+                            "`commit` is not the hash of a commit on `{branch}`"
+                        )));
+                    }
+                }
+            }
+        };
+        let commit = repository.commit(&id).await.map_err(|error| self.failed(error))?;
+        Ok((branch.clone(), printable(vec![commit]).remove(0)))
+    }
+
+    pub async fn rebuild(&self, build: BuildId, by: &str) -> Result<i64> {
+        let old = self.store().request_of(build).await?.filter(|request| request.parent.is_none());
+        let old = old.ok_or_else(|| {
+            Refusal::Conflict(
+                "the build belongs to an investigation or to `whobroke run`; force its commit instead"
+                    .to_owned(),
+            )
+        })?;
+        if self.setup().builder(&old.builder).is_none() {
+            return Err(Refusal::Conflict(format!("the config no longer has the builder `{}`", old.builder)));
+        }
+        let brief = Brief::of(&old).map_err(|error| self.failed(error))?;
+        let new = NewRequest {
+            builder: old.builder,
+            branch: old.branch,
+            scheduler: "rebuild",
+            pull: old.pull,
+            fork: old.fork,
+            clean: old.clean,
+            ..NewRequest::default()
+        };
+        self.submit(new, brief, by).await
+    }
+
+    async fn submit(&self, new: NewRequest, brief: Brief, by: &str) -> Result<i64> {
+        let brief = Brief { by: Some(by.to_owned()), ..brief };
+        let new = NewRequest { commit: brief.commit.id.clone(), body: brief.body(), ..new };
+        let request = self.store().request_build(&new).await?;
+        tracing::info!(request, builder = new.builder, commit = new.commit.0, by, "a build is asked for");
+        self.wake.dispatch.notify_one();
+        Ok(request)
+    }
+
+    pub async fn cancel(&self, request: i64, by: &str) -> Result<()> {
+        let known = self
+            .store()
+            .request(request)
+            .await?
+            .ok_or_else(|| Refusal::NotFound(format!("there is no request {request}")))?;
+        if !self.store().cancel(request).await? {
+            let hint = known
+                .merged_into
+                .filter(|_| known.state == RequestState::Merged)
+                .map(|id| format!("; request {id} covers it"));
+            return Err(Refusal::Conflict(format!(
+                "nothing of it is queued or running{}",
+                hint.unwrap_or_default()
+            )));
+        }
+        tracing::info!(request, by, "a request is cancelled");
+        self.wake.dispatch.notify_one();
+        Ok(())
+    }
+
+    pub async fn steer(&self, worker: &str, action: WorkerAction, by: &str) -> Result<()> {
+        let known = self.store().workers(Some(worker)).await?.pop();
+        let known = known.ok_or_else(|| Refusal::NotFound(format!("there is no worker `{worker}`")))?;
+        let (paused, draining) = match action {
+            WorkerAction::Pause => (Some(true), None),
+            WorkerAction::Resume => (Some(false), Some(false)),
+            WorkerAction::Drain if known.server.is_none() => {
+                return Err(Refusal::Conflict("the worker is not connected".to_owned()));
+            }
+            WorkerAction::Drain => (None, Some(true)),
+        };
+        self.store().hold_back(&known.name, paused, draining).await?;
+        tracing::info!(worker = known.name, paused, draining, by, "a worker's state is set");
+        self.wake.dispatch.notify_one();
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Checks passwords and tokens, and slows down whoever guesses them.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::{Farm, lock};
+use crate::config::Role;
+
+const MAX_FAILURES: u32 = 10;
+const WINDOW: Duration = Duration::from_secs(60);
+/// When more guessers than this are on record, new ones share one count.
+const MAX_GUESSERS: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Denied {
+    #[error("the name, password or token is wrong")]
+    Wrong,
+    #[error("{MAX_FAILURES} tries from this address have failed; wait a minute")]
+    TooOften,
+}
+
+/// An address and what it tries to be. Workers behind one address do not lock each other out.
+type Guesser = Option<(IpAddr, String)>;
+
+#[derive(Default)]
+pub(super) struct Gate(Mutex<(HashMap<Guesser, (Instant, u32)>, Option<Instant>)>);
+
+impl Gate {
+    fn check<T>(
+        &self,
+        address: IpAddr,
+        name: &str,
+        now: Instant,
+        attempt: impl FnOnce() -> Option<T>,
+    ) -> Result<T, Denied> {
+        let (failures, swept) = &mut *lock(&self.0);
+        if swept.is_none_or(|swept| now - swept > WINDOW) {
+            failures.retain(|_, (since, _)| now - *since < WINDOW);
+            *swept = Some(now);
+        }
+        let guesser = Some((address, name.to_owned()))
+            .filter(|it| failures.len() < MAX_GUESSERS || failures.contains_key(&Some(it.clone())));
+        let (since, count) =
+            failures.get(&guesser).copied().filter(|(since, _)| now - *since < WINDOW).unwrap_or((now, 0));
+        if count >= MAX_FAILURES {
+            return Err(Denied::TooOften);
+        }
+        attempt().ok_or_else(|| {
+            failures.insert(guesser, (since, count + 1));
+            Denied::Wrong
+        })
+    }
+}
+
+impl Farm {
+    /// `knows` says whether the worker has shown that it knows this password.
+    pub fn check_worker(
+        &self,
+        address: IpAddr,
+        name: &str,
+        knows: impl FnOnce(&str) -> bool,
+    ) -> Result<(), Denied> {
+        let setup = self.setup();
+        let password = setup.secrets.passwords.get(name);
+        let key = if password.is_some() { name } else { "/unknown" };
+        let checked = self
+            .gate
+            .check(address, key, Instant::now(), || password.filter(|password| knows(password)).map(drop));
+        checked.inspect_err(|_| self.metrics.denied())
+    }
+
+    /// The name and role that go with the token.
+    pub fn check_token(&self, address: IpAddr, token: &str) -> Result<(String, Role), Denied> {
+        let setup = self.setup();
+        let bearer = || setup.secrets.bearer(token).map(|(name, role)| (name.to_owned(), role));
+        self.gate.check(address, "/token", Instant::now(), bearer).inspect_err(|_| self.metrics.denied())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ten_failures_lock_one_name_at_one_address_for_a_minute() {
+        let (gate, start) = (Gate::default(), Instant::now());
+        let try_as = |last: u8, name, seconds, is_right: bool| {
+            gate.check([127, 0, 0, last].into(), name, start + Duration::from_secs(seconds), || {
+                is_right.then_some(())
+            })
+        };
+        (0..10).for_each(|_| assert_eq!(try_as(1, "a", 0, false), Err(Denied::Wrong)));
+        assert_eq!(try_as(1, "a", 59, true), Err(Denied::TooOften));
+        assert_eq!(
+            [try_as(1, "b", 59, true), try_as(2, "a", 59, true), try_as(1, "a", 60, true)],
+            [Ok(()); 3]
+        );
+    }
+}

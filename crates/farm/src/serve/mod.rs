@@ -1,0 +1,211 @@
+//! `whobroke serve`: the engine, kept running.
+//!
+//! All that matters is in the database, so a server may die at any point. `changes` and `pulls` turn
+//! commits into requests by the rules in `schedule`; `roster` keeps the workers; `dispatch` pairs the
+//! two as `assign` says; `site` carries a build out; `judge` investigates it, asking for more builds
+//! through the same queue; and `chores` renews the lease, delivers and tidies up.
+
+mod assign;
+mod changes;
+mod chores;
+mod control;
+mod dispatch;
+mod gate;
+mod judge;
+mod metrics;
+mod pulls;
+mod roster;
+mod schedule;
+mod setup;
+mod site;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+use tokio::sync::{Notify, broadcast, watch};
+use tokio_util::sync::CancellationToken;
+use whobroke_forge::Mirror;
+use whobroke_model::{Commit, CommitId};
+use whobroke_store::{Request, Store};
+
+pub use control::{Force, Refusal, WorkerAction};
+pub use gate::Denied;
+pub(crate) use judge::Queue;
+pub use setup::{BuilderFacts, Setup};
+
+use crate::build::Tests;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::state::State;
+
+/// How often the database is asked about what other servers, or the clock, may have changed.
+const TICK: Duration = Duration::from_secs(1);
+
+/// The part of a request that the queue need not know. It is stored, so a field may be added only
+/// with a default.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Brief {
+    pub commit: Commit,
+    /// For a pull request, the commit that it is judged against.
+    pub since: Option<CommitId>,
+    /// The token that asked for it, and why.
+    pub by: Option<String>,
+    pub reason: Option<String>,
+    /// For an experiment, the build under investigation.
+    pub serves: Option<i64>,
+    pub(crate) tests: Tests,
+    pub(crate) is_aside: bool,
+}
+
+impl Brief {
+    pub fn of(request: &Request) -> Result<Self> {
+        Ok(serde_json::from_str(&request.body).map_err(whobroke_store::Error::from)?)
+    }
+
+    fn body(&self) -> String {
+        serde_json::to_string(self).expect("it has only string keys")
+    }
+}
+
+/// The ref under which the repository has the request's commit.
+pub(crate) fn reference(request: &Request) -> String {
+    if request.pull.is_some() { request.branch.clone() } else { format!("refs/heads/{}", request.branch) }
+}
+
+#[derive(Default)]
+struct Wakers {
+    poll: Notify,
+    dispatch: Notify,
+    judge: Notify,
+    deliver: Notify,
+}
+
+pub struct Farm {
+    state: State,
+    /// For questions from outside, which must not wait behind the builds.
+    pub reader: Store,
+    mirror: Mirror,
+    setup: watch::Sender<Arc<Setup>>,
+    seats: Mutex<HashMap<String, Arc<roster::Seat>>>,
+    wake: Wakers,
+    /// The requests whose builds end on this server.
+    ended: broadcast::Sender<i64>,
+    gate: gate::Gate,
+    metrics: metrics::Metrics,
+    /// Held while breakages are compared and changed.
+    ledger: tokio::sync::Mutex<()>,
+    reloading: tokio::sync::Mutex<()>,
+    /// Builds run here, whichever thread their workers came in on.
+    runtime: tokio::runtime::Handle,
+    /// No new build starts, and the server exits once those that could not be resumed are done.
+    pub draining: CancellationToken,
+    /// They are given up instead.
+    pub aborting: CancellationToken,
+    _lock: std::fs::File,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits for a wake-up, or for so long.
+async fn nap(waker: &Notify, longest: Duration) {
+    tokio::time::timeout(longest, waker.notified()).await.ok();
+}
+
+/// A server's notes go to its log.
+fn tell(event: Event) {
+    if let Event::Note(note) = event {
+        tracing::info!("{note}");
+    }
+}
+
+impl Farm {
+    /// Opens the state, and joins the servers that share it.
+    pub async fn start(config: Config, path: &Path) -> Result<Arc<Self>> {
+        let mut setup = Setup::new(config)?;
+        let (mut state, lock) = State::claim(path, Some(&setup.config)).await?;
+        let mirror = Mirror::at(&state.mirror(), setup.config.source.clone());
+        mirror.unlock();
+        state.store = state.store.join(&state.server_name(), setup.config.server.lease()).await?;
+        setup.register(&state.store).await?;
+        Ok(Arc::new(Self {
+            reader: state.store.for_reading(),
+            state,
+            mirror,
+            setup: watch::Sender::new(Arc::new(setup)),
+            seats: Mutex::default(),
+            wake: Wakers::default(),
+            ended: broadcast::Sender::new(256),
+            gate: gate::Gate::default(),
+            metrics: metrics::Metrics::default(),
+            ledger: tokio::sync::Mutex::default(),
+            reloading: tokio::sync::Mutex::default(),
+            runtime: tokio::runtime::Handle::current(),
+            draining: CancellationToken::new(),
+            aborting: CancellationToken::new(),
+            _lock: lock,
+        }))
+    }
+
+    /// The config in force.
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.borrow().clone()
+    }
+
+    fn store(&self) -> &Store {
+        &self.state.store
+    }
+
+    /// Serves until `draining` is cancelled, or the lease is lost. Investigations take this thread,
+    /// and builds the runtime's others.
+    pub async fn run(self: Arc<Self>, stock_workers: Option<TcpListener>) -> Result<()> {
+        let mut lease = tokio::spawn(self.clone().keep_lease());
+        let dispatcher = tokio::spawn(self.clone().dispatch());
+        let listener = stock_workers.map(|listener| tokio::spawn(self.clone().listen(listener)));
+        let work = async {
+            let duties =
+                async { tokio::join!(self.watch_changes(), self.judge(), self.deliver(), self.tidy()) };
+            self.draining.run_until_cancelled(duties).await;
+            listener.inspect(|listener| listener.abort());
+            self.wind_up().await;
+        };
+        let is_deposed = tokio::select! {
+            () = work => false,
+            _ = &mut lease => true,
+        };
+        self.draining.cancel();
+        self.aborting.cancel();
+        self.wind_up().await;
+        lease.abort();
+        dispatcher.abort();
+        if is_deposed {
+            return Err(Error::Store(whobroke_store::Error::Deposed));
+        }
+        self.store().leave().await?;
+        tokio::time::timeout(TICK * 5, async { tokio::join!(self.reader.close(), self.store().close()) })
+            .await
+            .ok();
+        Ok(())
+    }
+
+    /// Tries until the database is back, because until then nobody else can take over.
+    async fn insist<F>(&self, what: &str, attempt: impl Fn() -> F)
+    where
+        F: Future<Output = whobroke_store::Result<()>>,
+    {
+        while let Err(error) = attempt().await {
+            if matches!(error, whobroke_store::Error::Deposed) || self.aborting.is_cancelled() {
+                return;
+            }
+            tracing::error!(%error, "cannot {what}; trying again");
+            tokio::time::sleep(TICK).await;
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Builds and changes under Buildbot's field names, filtered, ordered and paged by the database,
+//! because there are too many to do that anywhere else.
+
+use whobroke_model::Outcome;
+
+use crate::sql::{Sql, Value};
+use crate::{Result, Store};
+
+#[derive(Clone, Copy)]
+pub enum View {
+    Builds,
+    Changes,
+}
+
+pub struct Field {
+    pub name: &'static str,
+    pub is_text: bool,
+    sql: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    /// Any of the values.
+    Equal,
+    /// None of the values.
+    Unequal,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    Contains,
+}
+
+pub struct Filter {
+    pub field: String,
+    pub comparison: Comparison,
+    pub values: Vec<Value>,
+}
+
+#[derive(Default)]
+pub struct Selection {
+    pub filters: Vec<Filter>,
+    /// Fields, each with whether it descends.
+    pub order: Vec<(String, bool)>,
+    pub offset: u64,
+    pub limit: u64,
+}
+
+impl View {
+    /// The first is the key.
+    pub fn fields(self) -> Vec<Field> {
+        let number = |name, sql: &str| Field { name, is_text: false, sql: format!("CAST({sql} AS BIGINT)") };
+        let key = |name, sql: &str| Field { name, is_text: false, sql: sql.to_owned() };
+        let text = |name, sql: &str| Field { name, is_text: true, sql: sql.to_owned() };
+        match self {
+            Self::Builds => {
+                let code = |result: Outcome| format!("WHEN '{}' THEN {} ", result.as_str(), result.code());
+                vec![
+                    key("buildid", "build.id"),
+                    key("builderid", "builder.id"),
+                    key("number", "build.number"),
+                    key("buildrequestid", "build.request"),
+                    key("workerid", "worker.id"),
+                    key("masterid", "build.server"),
+                    key("started_at", "build.started"),
+                    key("complete_at", "CASE WHEN build.result IS NOT NULL THEN coalesce(build.finished, build.started) END"),
+                    number("complete", "CASE WHEN build.result IS NULL THEN 0 ELSE 1 END"),
+                    number("results", &format!("CASE build.result {} END", Outcome::ALL.map(code).concat())),
+                    number("locks_duration_s", "0"),
+                    text(
+                        "state_string",
+                        "CASE WHEN build.result IS NULL THEN 'building' WHEN build.result = 'success' THEN 'build successful'
+                         ELSE coalesce('failed ' || (SELECT name FROM step WHERE step.build = build.id
+                             AND step.result IN ('failure', 'exception') ORDER BY step.id LIMIT 1), 'build')
+                             || ' (' || build.result || ')' END",
+                    ),
+                    text("buildername", "build.builder"),
+                    text("workername", "build.worker"),
+                    text("revision", "build.commit_id"),
+                    text("branch", "(SELECT branch FROM request WHERE request.id = build.request)"),
+                    text("scheduler", "(SELECT scheduler FROM request WHERE request.id = build.request)"),
+                ]
+            }
+            Self::Changes => vec![
+                key("changeid", "id"),
+                text("author", "author"),
+                text("committer", "author"),
+                text("branch", "branch"),
+                text("comments", "message"),
+                text("files", "files"),
+                text("revision", "commit_id"),
+                text("codebase", "''"),
+                text("project", "''"),
+                text("revlink", "''"),
+                text("category", "CAST(NULL AS TEXT)"),
+                key("when_timestamp", "committed"),
+                key("created_at", "seen"),
+                key(
+                    "parent",
+                    "(SELECT max(id) FROM change AS earlier WHERE earlier.branch = change.branch AND earlier.id < change.id)",
+                ),
+            ],
+        }
+    }
+
+    fn source(self) -> &'static str {
+        match self {
+            Self::Builds => {
+                "build LEFT JOIN builder ON builder.name = build.builder LEFT JOIN worker ON worker.name = build.worker"
+            }
+            Self::Changes => "change",
+        }
+    }
+}
+
+impl Store {
+    /// One page of rows, in the order of the view's fields, and the number of rows on all pages.
+    /// A field that the view lacks matches nothing.
+    pub async fn select(&self, view: View, selection: &Selection) -> Result<(Vec<Vec<Value>>, u64)> {
+        let fields = view.fields();
+        let field = |name: &str| fields.iter().find(|field| field.name == name).map(|field| &field.sql);
+        let (mut conditions, mut values) = (vec!["1 = 1".to_owned()], Vec::new());
+        for filter in &selection.filters {
+            let Some(field) = field(&filter.field).filter(|_| !filter.values.is_empty()) else {
+                return Ok((Vec::new(), 0));
+            };
+            let marks: Vec<String> =
+                (1..=filter.values.len()).map(|n| format!("${}", values.len() + n)).collect();
+            values.extend(filter.values.iter().cloned());
+            let each = |test: &dyn Fn(&String) -> String, joint| {
+                marks.iter().map(test).collect::<Vec<_>>().join(joint)
+            };
+            let compare = |sign| each(&|mark| format!("{field} {sign} {mark}"), " AND ");
+            conditions.push(match filter.comparison {
+                Comparison::Equal => format!("{field} IN ({})", marks.join(", ")),
+                Comparison::Unequal => format!("{field} IS NULL OR {field} NOT IN ({})", marks.join(", ")),
+                Comparison::Less => compare("<"),
+                Comparison::AtMost => compare("<="),
+                Comparison::Greater => compare(">"),
+                Comparison::AtLeast => compare(">="),
+                Comparison::Contains => {
+                    each(&|mark| format!("{}({field}, {mark}) > 0", self.dialect("instr", "strpos")), " OR ")
+                }
+            });
+        }
+        let rows = format!("FROM {} WHERE ({})", view.source(), conditions.join(") AND ("));
+        // A bare constant is no order to PostgreSQL.
+        let order =
+            selection.order.iter().filter(|(name, _)| field(name).is_some_and(|sql| sql != "''")).filter_map(
+                |(name, descends)| {
+                    // PostgreSQL cannot use an index for an order that places nulls, so only fields that have them do.
+                    let nulls = match (["results", "complete_at"].contains(&name.as_str()), descends) {
+                        (true, true) => "NULLS LAST",
+                        (true, false) => "NULLS FIRST",
+                        _ => "",
+                    };
+                    Some(format!("{} {} {nulls}", field(name)?, if *descends { "DESC" } else { "ASC" }))
+                },
+            );
+        let order = order.chain([fields[0].sql.clone()]).collect::<Vec<_>>().join(", ");
+        let columns = fields.iter().map(|field| field.sql.as_str()).collect::<Vec<_>>().join(", ");
+        let page = format!(
+            "SELECT {columns} {rows} ORDER BY {order} LIMIT ${} OFFSET ${}",
+            values.len() + 1,
+            values.len() + 2
+        );
+        let like: Vec<_> = fields
+            .iter()
+            .map(|field| if field.is_text { Value::Text(None) } else { Value::Integer(None) })
+            .collect();
+        let paged = [&values[..], &[selection.limit.into(), selection.offset.into()]].concat();
+        let found = Sql { text: page.into(), values: paged }.table(self, &like).await?;
+        if selection.offset == 0 && (found.len() as u64) < selection.limit {
+            let total = found.len() as u64;
+            return Ok((found, total));
+        }
+        let total = Sql { text: format!("SELECT count(*) {rows}").into(), values }.number(self).await?;
+        Ok((found, total as u64))
+    }
+}

@@ -1,0 +1,175 @@
+//! Branches and pull requests as they move, and the requests that follow from that.
+//!
+//! Every server polls for itself. Each step here names the state that it starts from, so of two
+//! servers that see the same commit only one schedules it.
+
+use std::collections::HashMap;
+
+use whobroke_model::{Commit, CommitId};
+
+use crate::database::Lock;
+use crate::queue::cancel;
+use crate::sql::sql;
+use crate::{NewRequest, Result, Store, now, now_ms};
+
+/// Further files of a change are not stored.
+const MAX_FILES: usize = 1000;
+
+pub struct NewChange<'a> {
+    pub commit: &'a Commit,
+    pub requests: Vec<NewRequest>,
+}
+
+pub struct Advance<'a> {
+    pub branch: &'a str,
+    pub pull: Option<u32>,
+    pub from: Option<&'a CommitId>,
+    pub to: &'a CommitId,
+    /// Oldest first.
+    pub changes: Vec<NewChange<'a>>,
+}
+
+impl Store {
+    /// The last scheduled commit of each branch and open pull request.
+    pub async fn tips(&self) -> Result<HashMap<String, (CommitId, Option<u32>)>> {
+        let rows: Vec<(String, String, Option<i64>)> =
+            sql!("SELECT branch, commit_id, pull FROM tip").rows(self).await?;
+        Ok(rows
+            .into_iter()
+            .map(|(branch, id, pull)| (branch, (CommitId(id), pull.map(|it| it as u32))))
+            .collect())
+    }
+
+    /// Returns whether the branch was still at `from`.
+    pub async fn advance(&self, advance: &Advance<'_>) -> Result<bool> {
+        let (branch, mut transaction) = (advance.branch, self.begin(Lock::Farm).await?);
+        let tip: Option<String> =
+            sql!("SELECT commit_id FROM tip WHERE branch = $1", branch).value(&mut transaction).await?;
+        if tip.as_ref() != advance.from.map(|from| &from.0) {
+            return Ok(false);
+        }
+        sql!(
+            "INSERT INTO tip (branch, commit_id, pull) VALUES ($1, $2, $3) ON CONFLICT (branch) DO UPDATE SET commit_id = $2",
+            branch, advance.to, advance.pull,
+        )
+        .run(&mut transaction)
+        .await?;
+        if advance.pull.is_some() {
+            cancel(&mut transaction, "pull = $1", advance.pull.into()).await?;
+        }
+        let mut quiet = HashMap::new();
+        for NewChange { commit, requests } in &advance.changes {
+            let message = format!("{}\n\n{}", commit.subject, commit.body);
+            let files = serde_json::to_string(&commit.paths[..commit.paths.len().min(MAX_FILES)])?;
+            sql!(
+                "INSERT INTO change (branch, commit_id, author, message, files, committed, seen) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+                branch, &commit.id, &format!("{} <{}>", commit.author, commit.email), message.trim_end(), &files, commit.time, now(),
+            )
+            .run(&mut transaction)
+            .await?;
+            for request in requests {
+                request.insert(&mut transaction).await?;
+                quiet.insert(&request.builder, request.not_before);
+            }
+        }
+        // A quiet period starts again with each commit.
+        for (builder, until) in quiet {
+            if until > 0 {
+                sql!(
+                    "UPDATE request SET not_before = $3 WHERE state IN ('waiting', 'queued') AND builder = $1 AND branch = $2 AND not_before > $4",
+                    builder, branch, until, now_ms(),
+                )
+                .run(&mut transaction)
+                .await?;
+            }
+        }
+        transaction.commit().await?;
+        Ok(true)
+    }
+
+    /// Forgets a branch that was deleted or a pull request that was closed, and cancels its builds.
+    pub async fn retire(&self, branch: &str) -> Result<()> {
+        let mut transaction = self.begin(Lock::Farm).await?;
+        sql!("DELETE FROM tip WHERE branch = $1", branch).run(&mut transaction).await?;
+        sql!("DELETE FROM line WHERE branch = $1", branch).run(&mut transaction).await?;
+        cancel(&mut transaction, "branch = $1", branch.into()).await?;
+        transaction.commit().await
+    }
+
+    /// For each builder and branch that has been scheduled, when its last nightly build was due.
+    pub async fn lines(&self) -> Result<HashMap<(String, String), i64>> {
+        let rows: Vec<(String, String, i64)> =
+            sql!("SELECT builder, branch, nightly FROM line").rows(self).await?;
+        Ok(rows.into_iter().map(|(builder, branch, nightly)| ((builder, branch), nightly)).collect())
+    }
+
+    /// Makes the requests if the builder is new on the branch, or its line is still before `nightly`.
+    /// One that is already in the queue is not made again.
+    pub async fn start_line(
+        &self,
+        builder: &str,
+        branch: &str,
+        nightly: i64,
+        requests: &[NewRequest],
+    ) -> Result<()> {
+        let mut transaction = self.begin(Lock::Farm).await?;
+        let insert = sql!(
+            "INSERT INTO line (builder, branch, nightly) VALUES ($1, $2, $3)
+             ON CONFLICT (builder, branch) DO UPDATE SET nightly = $3 WHERE line.nightly < $3",
+            builder,
+            branch,
+            nightly,
+        );
+        if insert.run(&mut transaction).await? == 0 {
+            return Ok(());
+        }
+        for request in requests {
+            let same = sql!(
+                "SELECT count(*) FROM request WHERE state IN ('waiting', 'queued', 'building')
+                 AND builder = $1 AND branch = $2 AND commit_id = $3 AND scheduler = $4",
+                &request.builder,
+                branch,
+                &request.commit,
+                request.scheduler,
+            );
+            if same.number(&mut transaction).await? == 0 {
+                request.insert(&mut transaction).await?;
+            }
+        }
+        transaction.commit().await
+    }
+
+    /// A commit that has been seen on a branch, or on the one named, with that branch.
+    pub async fn landed(&self, id: &CommitId, branch: Option<&str>) -> Result<Option<(String, Commit)>> {
+        let select = sql!(
+            "SELECT change.branch, author, message FROM change JOIN tip ON tip.branch = change.branch AND tip.pull IS NULL
+             WHERE change.commit_id = $1 AND ($2 IS NULL OR change.branch = $2) ORDER BY change.id LIMIT 1",
+            id, branch,
+        );
+        Ok(select.row(self).await?.map(|(branch, author, message): (String, String, String)| {
+            let (author, email) = author.trim_end_matches('>').rsplit_once(" <").unwrap_or_default();
+            let subject = message.lines().next().unwrap_or_default().to_owned();
+            (
+                branch,
+                Commit {
+                    id: id.clone(),
+                    author: author.to_owned(),
+                    email: email.to_owned(),
+                    subject,
+                    ..Commit::default()
+                },
+            )
+        }))
+    }
+
+    /// The ids of the changes that a build stands for.
+    pub async fn changes_of(&self, build: crate::BuildId) -> Result<Vec<i64>> {
+        sql!(
+            "SELECT DISTINCT change FROM build JOIN request ON request.id = build.request OR request.merged_into = build.request
+             WHERE build.id = $1 AND change IS NOT NULL ORDER BY change DESC LIMIT 10000",
+            build,
+        )
+        .column(self)
+        .await
+    }
+}

@@ -1,0 +1,258 @@
+//! Opening and migrating a database, and its transactions.
+//!
+//! SQLite has one writer at a time. PostgreSQL is given the same rule by a lock, for all transactions
+//! that read what they then change, so one piece of code is right on both.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{Connection, SqlSafeStr};
+
+use crate::sql::{On, Pool, Transaction, sql};
+use crate::{Error, Objects, Result};
+
+type Migrations<'a> = &'a [(&'static str, &'static str)];
+
+const SQLITE: Migrations = &[
+    ("builds", include_str!("../migrations/0001_builds.sql")),
+    ("tests and delivery", include_str!("../migrations/0002_tests_and_delivery.sql")),
+    ("farm", include_str!("../migrations/0003_farm.sql")),
+];
+const POSTGRES: Migrations =
+    &[("history and farm", include_str!("../migrations/postgres/0001_history_and_farm.sql"))];
+
+const CONNECTIONS: u32 = 8;
+const READERS: u32 = 4;
+
+/// Which other transactions must wait.
+#[derive(Clone, Copy)]
+pub(crate) enum Lock {
+    /// It touches only the rows of a build that this server holds.
+    None,
+    Farm,
+    Tests,
+}
+
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) pool: Pool,
+    pub(crate) objects: Objects,
+    /// The server in whose name it writes.
+    pub(crate) server: Option<i64>,
+    pub(crate) id: Arc<str>,
+}
+
+fn migrator(migrations: Migrations) -> Migrator {
+    let migration = |(&(name, sql), version): (&(&'static str, &'static str), i64)| {
+        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+    };
+    Migrator::with_migrations(migrations.iter().zip(1..).map(migration).collect())
+}
+
+impl From<MigrateError> for Error {
+    fn from(error: MigrateError) -> Self {
+        match error {
+            MigrateError::VersionMissing(_) => Self::TooNew,
+            other => Self::Database(other.to_string()),
+        }
+    }
+}
+
+/// A connection that was used just now is not worth a round trip to test.
+fn postgres_pool(connections: u32) -> PgPoolOptions {
+    PgPoolOptions::new().max_connections(connections).test_before_acquire(false).before_acquire(
+        |connection, facts| {
+            Box::pin(async move {
+                Ok(facts.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok())
+            })
+        },
+    )
+}
+
+async fn sqlite(path: &Path, migrations: Migrations<'_>) -> Result<Pool> {
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .create_if_missing(true)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Normal)
+        .busy_timeout(Duration::from_secs(30))
+        .statement_cache_capacity(200);
+    let pool =
+        SqlitePoolOptions::new().max_connections(1).test_before_acquire(false).connect_with(options).await?;
+    migrator(migrations).run(&pool).await?;
+    Ok(Pool::Sqlite(pool))
+}
+
+impl Store {
+    /// Opens or creates an SQLite database, and migrates it.
+    pub async fn open(path: &Path) -> Result<Self> {
+        Self::on(sqlite(path, SQLITE).await?).await
+    }
+
+    /// As `open`, but the file must be a history already, and undamaged.
+    pub async fn open_existing(path: &Path) -> Result<Self> {
+        let pool = Pool::Sqlite(
+            SqlitePoolOptions::new().connect_with(SqliteConnectOptions::new().filename(path)).await?,
+        );
+        let tables =
+            sql!("SELECT count(*) FROM sqlite_schema WHERE name IN ('_sqlx_migrations', 'log_chunk')");
+        if tables.number(On::Pool(&pool)).await? < 2 {
+            return Err(Error::Database("it is not a history of whobroke's".to_owned()));
+        }
+        if sql!("PRAGMA quick_check(1)").value::<String>(On::Pool(&pool)).await?.as_deref() != Some("ok") {
+            return Err(Error::Database("it is damaged".to_owned()));
+        }
+        drop(pool);
+        Self::open(path).await
+    }
+
+    /// Opens a PostgreSQL database, and migrates it.
+    pub async fn connect(url: &str) -> Result<Self> {
+        let options: PgConnectOptions = url.parse()?;
+        // A pool would keep trying, and then report a time-out instead of the cause.
+        let mut first = sqlx::PgConnection::connect_with(&options).await?;
+        migrator(POSTGRES).run(&mut first).await?;
+        first.close().await?;
+        // A frozen server must not hold the lock for ever.
+        let options = options.options([("idle_in_transaction_session_timeout", "10s")]);
+        Self::on(Pool::Postgres(postgres_pool(CONNECTIONS).connect_lazy_with(options))).await
+    }
+
+    async fn on(pool: Pool) -> Result<Self> {
+        let mut store = Self { pool, objects: Objects::default(), server: None, id: "".into() };
+        let select = || sql!("SELECT value FROM setting WHERE name = 'id'");
+        if select().value::<String>(&store).await?.is_none() {
+            let id = format!("{:016x}", fastrand::u64(..));
+            sql!("INSERT INTO setting (name, value) VALUES ('id', $1) ON CONFLICT DO NOTHING", &id)
+                .run(&store)
+                .await?;
+        }
+        store.id = select().value::<String>(&store).await?.unwrap_or_default().into();
+        Ok(store)
+    }
+
+    pub fn with_objects(self, objects: Objects) -> Self {
+        Self { objects, ..self }
+    }
+
+    /// The same store on connections of its own, so that readers do not wait behind the builds' writes.
+    pub fn for_reading(&self) -> Self {
+        let pool = match &self.pool {
+            Pool::Sqlite(pool) => Pool::Sqlite(
+                SqlitePoolOptions::new()
+                    .max_connections(READERS)
+                    .test_before_acquire(false)
+                    .connect_lazy_with((*pool.connect_options()).clone()),
+            ),
+            Pool::Postgres(pool) => {
+                Pool::Postgres(postgres_pool(READERS).connect_lazy_with((*pool.connect_options()).clone()))
+            }
+        };
+        Self { pool, ..self.clone() }
+    }
+
+    /// Tells this database from every other.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whether other servers can use it at the same time.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.pool, Pool::Postgres(_))
+    }
+
+    pub(crate) fn dialect(&self, sqlite: &'static str, postgres: &'static str) -> &'static str {
+        if self.is_shared() { postgres } else { sqlite }
+    }
+
+    /// Fails if this server's lease has passed to others, and keeps it from passing until the end.
+    pub(crate) async fn begin(&self, lock: Lock) -> Result<Transaction> {
+        let pool = match &self.pool {
+            Pool::Sqlite(pool) => return Ok(Transaction::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?)),
+            Pool::Postgres(pool) => pool,
+        };
+        let begin = match lock {
+            Lock::None => "BEGIN",
+            Lock::Farm => "BEGIN; SELECT pg_advisory_xact_lock(2003332962, 1)",
+            Lock::Tests => "BEGIN; SELECT pg_advisory_xact_lock(2003332962, 2)",
+        };
+        let mut transaction = Transaction::Postgres(pool.begin_with(begin).await?);
+        if let Some(server) = self.server {
+            let held = sql!("SELECT id FROM server WHERE id = $1 FOR KEY SHARE", server);
+            held.value::<i64>(&mut transaction).await?.ok_or(Error::Deposed)?;
+        }
+        Ok(transaction)
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        sql!("SELECT count(*) FROM setting").number(self).await.map(drop)
+    }
+
+    /// Folds SQLite's write-ahead log into the database file, so that a copy of that file is whole.
+    pub async fn close(&self) {
+        match &self.pool {
+            Pool::Sqlite(pool) => pool.close().await,
+            Pool::Postgres(pool) => pool.close().await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use whobroke_model::Outcome;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_history_from_each_earlier_schema_opens_whole() {
+        for version in 1..SQLITE.len() {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("history.sqlite");
+            let old = sqlite(&path, &SQLITE[..version]).await.unwrap();
+            let frame = |text: &str| zstd::bulk::compress(text.as_bytes(), 3).unwrap();
+            let mut rows = vec![
+                sql!("INSERT INTO build VALUES (1, 'b', 4, 'r', 'c', 'w', 'head', NULL, 'success', 1, 9)"),
+                sql!(
+                    r#"INSERT INTO step VALUES (1, 1, 's', 'success', '{"name":"s","result":"success","seconds":2,"first_line":1}')"#
+                ),
+                sql!("INSERT INTO log_chunk VALUES (1, 0, 1, $1)", frame("one\ntw")),
+                sql!("INSERT INTO log_chunk VALUES (1, 1, 2, $1)", frame("o\nthree\n")),
+            ];
+            for key in ["z", "a"].into_iter().filter(|_| version > 1) {
+                rows.push(sql!(
+                    "INSERT INTO outbox (key, channel, body, created) VALUES ($1, 'mail', '', 5)",
+                    key
+                ));
+            }
+            for row in rows {
+                row.run(On::Pool(&old)).await.unwrap();
+            }
+
+            let (store, mut text) = (Store::open(&path).await.unwrap(), Vec::new());
+            let (id, build) = store.builds(None, None, 9).await.unwrap().remove(0);
+            assert_eq!(
+                (build.number, build.result, build.steps[0].seconds),
+                (4, Some(Outcome::Success), 2.0)
+            );
+            let step = store.steps(id).await.unwrap()[0].id;
+            store.read_log(step, &mut text).await.unwrap();
+            assert_eq!((&text[..], store.log_lines(step).await.unwrap()), (&b"one\ntwo\nthree\n"[..], 3));
+            let third = store.log_reader(step, 3, None).await.unwrap().next().await.unwrap();
+            assert_eq!(third.unwrap(), "three\n");
+            let keys: Vec<_> = store.pending(1).await.unwrap().into_iter().map(|it| it.key).collect();
+            assert_eq!(keys, ["z", "a"][..(version - 1) * 2]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_history_from_a_newer_release_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("history.sqlite");
+        sqlite(&path, &[SQLITE, &[("future", "CREATE TABLE future (id INTEGER)")]].concat()).await.unwrap();
+        assert!(matches!(Store::open(&path).await, Err(Error::TooNew)));
+    }
+}

@@ -1,0 +1,63 @@
+//! Where a `whobroke worker` signs in.
+
+use std::future::ready;
+
+use axum::Extension;
+use axum::extract::State;
+use axum::extract::ws::{Message, WebSocketUpgrade};
+use axum::http::HeaderMap;
+use axum::response::Response;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::{SinkExt, StreamExt};
+use subtle::ConstantTimeEq;
+use whobroke_worker::native::{Frame, MAX_FRAME, Worker};
+
+use crate::Shared;
+use crate::access::{Peer, credentials};
+use crate::problem::Result;
+
+pub(crate) async fn upgrade(
+    State(farm): Shared,
+    Extension(Peer(peer)): Extension<Peer>,
+    headers: HeaderMap,
+    socket: WebSocketUpgrade,
+) -> Result<Response> {
+    let login = credentials(&headers, "Basic")
+        .and_then(|login| BASE64_STANDARD.decode(login).ok())
+        .unwrap_or_default();
+    let login = String::from_utf8_lossy(&login);
+    let (name, given) = login.split_once(':').unwrap_or_default();
+    farm.check_worker(peer.ip(), name, |password| password.as_bytes().ct_eq(given.as_bytes()).into())
+        .inspect_err(|denied| tracing::warn!(%peer, %denied, "refused a worker"))?;
+    let name = name.to_owned();
+    let socket = socket.max_message_size(MAX_FRAME).max_frame_size(MAX_FRAME).read_buffer_size(16 << 10);
+    Ok(socket.on_upgrade(async move |socket| {
+        let (sink, stream) = socket.split();
+        let sink = sink.with(|frame| {
+            ready(Ok::<_, axum::Error>(match frame {
+                Frame::Text(text) => Message::text(text),
+                Frame::Binary(bytes) => Message::binary(bytes),
+            }))
+        });
+        let worker = name.clone();
+        let stream = stream.take_while(move |message| {
+            ready(
+                message
+                    .as_ref()
+                    .inspect_err(|error| tracing::info!(worker, %error, "a worker's connection has ended"))
+                    .is_ok(),
+            )
+        });
+        let stream = stream.filter_map(|message| {
+            ready(match message {
+                Ok(Message::Text(text)) => Some(Frame::Text(text.as_str().to_owned())),
+                Ok(Message::Binary(bytes)) => Some(Frame::Binary(bytes.into())),
+                _ => None,
+            })
+        });
+        match Worker::accept(sink, stream).await {
+            Ok(link) => farm.host(name, link),
+            Err(problem) => tracing::warn!(worker = name, problem, "refused a worker"),
+        }
+    }))
+}

@@ -1,0 +1,47 @@
+//! A signed webhook from GitHub or Gitea makes the server poll at once.
+//!
+//! Nothing in it is believed, so one that is repeated, late or lost can do no harm.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use futures_util::StreamExt;
+use ring::hmac;
+use subtle::ConstantTimeEq;
+
+use crate::Shared;
+use crate::problem::{Problem, Result};
+
+/// GitHub sends no more.
+const MAX_BYTES: u64 = 25 << 20;
+
+pub(crate) async fn receive(State(farm): Shared, headers: HeaderMap, body: Body) -> Result<StatusCode> {
+    let setup = farm.setup();
+    let secret = setup
+        .webhook_secret()
+        .ok_or_else(|| Problem::not_found("webhooks are off; set `webhook_secret_env` under [server]"))?;
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let wrong = || Problem::new(StatusCode::FORBIDDEN, "X-Hub-Signature-256 is missing or wrong");
+    let given = header("x-hub-signature-256")
+        .and_then(|value| hex::decode(value.strip_prefix("sha256=")?).ok())
+        .ok_or_else(wrong)?;
+    let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 25 MiB");
+    if header("content-length").and_then(|length| length.parse::<u64>().ok()) > Some(MAX_BYTES) {
+        return Err(too_large());
+    }
+    let mut signature = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
+    let (mut pieces, mut length) = (body.into_data_stream(), 0);
+    while let Some(piece) = pieces.next().await {
+        let piece = piece.map_err(|error| Problem::invalid(error.to_string()))?;
+        length += piece.len() as u64;
+        if length > MAX_BYTES {
+            return Err(too_large());
+        }
+        signature.update(&piece);
+    }
+    if !bool::from(signature.sign().as_ref().ct_eq(&given)) {
+        return Err(wrong());
+    }
+    farm.poll();
+    Ok(StatusCode::ACCEPTED)
+}

@@ -1,0 +1,168 @@
+//! Checks a commit out on a remote worker, with nothing but git commands, so that any system can.
+//!
+//! The builder's directory holds one bare clone, whose objects all its checkouts share.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::command::{Ending, Event};
+use crate::job::{Environment, Job, Program};
+use crate::site::{Lost, Site};
+
+const MIRROR: &str = "mirror.git";
+/// The first clone of LLVM over a slow line takes hours.
+const TIME_LIMIT: Duration = Duration::from_secs(4 * 3600);
+const MAX_OUTPUT: usize = 1 << 20;
+
+pub struct Checkout<'a> {
+    pub url: &'a str,
+    pub commit: &'a str,
+    /// A ref that holds the commit, for servers that give out nothing by its hash.
+    pub reference: &'a str,
+    pub directory: &'a str,
+    pub environment: &'a Environment,
+    pub cancel: &'a CancellationToken,
+    /// What the commands printed.
+    pub log: Vec<u8>,
+}
+
+impl Checkout<'_> {
+    /// Returns whether it worked. What a killed git has damaged is removed and made anew.
+    pub async fn fetch(&mut self, site: &mut Site) -> Result<bool, Lost> {
+        Ok(self.or_anew(site, MIRROR, Self::is_damaged).await?
+            && self.or_anew(site, self.directory, |_| true).await?
+            && self.submodules(site).await?)
+    }
+
+    /// Removes the files that git does not track.
+    pub async fn clean(&mut self, site: &mut Site) -> Result<bool, Lost> {
+        Ok(self.git(site, self.directory, &["clean", "-ffdxq"]).await?
+            && self
+                .git(
+                    site,
+                    self.directory,
+                    &["submodule", "--quiet", "foreach", "--recursive", "git clean -ffdxq"],
+                )
+                .await?)
+    }
+
+    fn is_damaged(&self) -> bool {
+        let log = String::from_utf8_lossy(&self.log);
+        [".lock", "corrupt", "bad object", "not a git repository"].iter().any(|sign| log.contains(sign))
+    }
+
+    async fn or_anew(
+        &mut self,
+        site: &mut Site,
+        directory: &str,
+        may_help: fn(&Self) -> bool,
+    ) -> Result<bool, Lost> {
+        for is_last in [false, true] {
+            let done =
+                if directory == MIRROR { self.update_mirror(site).await? } else { self.switch(site).await? };
+            if done
+                || is_last
+                || self.cancel.is_cancelled()
+                || !may_help(self)
+                || !self.remove(site, directory).await?
+            {
+                return Ok(done);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn remove(&mut self, site: &mut Site, directory: &str) -> Result<bool, Lost> {
+        let removed = site.remove(directory).await?;
+        Ok(removed.map_err(|problem| self.log.extend(format!("error: {problem}\n").bytes())).is_ok())
+    }
+
+    async fn update_mirror(&mut self, site: &mut Site) -> Result<bool, Lost> {
+        let format = if self.commit.len() == 64 { &["--object-format=sha256"][..] } else { &[] };
+        if !self.git(site, ".", &[&["init", "--quiet", "--bare"], format, &[MIRROR]].concat()).await? {
+            return Ok(false);
+        }
+        for wanted in [self.commit, self.reference] {
+            let refspec = format!("+{wanted}:refs/heads/for-{}", self.directory);
+            let settings =
+                ["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=900", "-c", "gc.autoDetach=false"];
+            let fetch =
+                ["--git-dir", MIRROR, "fetch", "--quiet", "--update-shallow", "--", self.url, &refspec];
+            if self.git(site, ".", &[&settings[..], &fetch].concat()).await? {
+                return self.git(site, ".", &["--git-dir", MIRROR, "cat-file", "-e", self.commit]).await;
+            }
+        }
+        Ok(false)
+    }
+
+    async fn switch(&mut self, site: &mut Site) -> Result<bool, Lost> {
+        let (directory, length) = (self.directory, self.log.len());
+        // Without a repository of its own here, git would act on any that the worker stands in.
+        let exists = self
+            .git(site, ".", &["--git-dir", &format!("{directory}/.git"), "rev-parse", "--git-dir"])
+            .await?;
+        self.log.truncate(length);
+        if !exists {
+            let clone = [
+                "clone",
+                "--quiet",
+                "--shared",
+                "--no-checkout",
+                "--branch",
+                &format!("for-{directory}"),
+                MIRROR,
+                directory,
+            ];
+            if self.cancel.is_cancelled()
+                || !self.remove(site, directory).await?
+                || !self.git(site, ".", &clone).await?
+            {
+                return Ok(false);
+            }
+        }
+        // Builds ask `git describe` for their version, and submodules may have relative URLs.
+        self.git(site, directory, &["fetch", "--quiet", "../mirror.git", "+refs/tags/*:refs/tags/*"]).await?;
+        Ok(self.git(site, directory, &["config", "--", "remote.origin.url", self.url]).await?
+            && self
+                .git(site, directory, &["checkout", "--quiet", "--force", "--detach", self.commit, "--"])
+                .await?)
+    }
+
+    async fn submodules(&mut self, site: &mut Site) -> Result<bool, Lost> {
+        let update = ["submodule", "--quiet", "update", "--init", "--recursive", "--force"];
+        let done = self.git(site, self.directory, &["submodule", "--quiet", "sync", "--recursive"]).await?
+            && self.git(site, self.directory, &update).await?;
+        if !done && self.is_damaged() {
+            self.remove(site, self.directory).await?;
+        }
+        Ok(done)
+    }
+
+    async fn git(&mut self, site: &mut Site, directory: &str, arguments: &[&str]) -> Result<bool, Lost> {
+        if self.cancel.is_cancelled() {
+            return Ok(false);
+        }
+        let words: Vec<String> = ["git"].iter().chain(arguments).map(|&word| word.to_owned()).collect();
+        self.log.extend(format!("+ {}\n", words.join(" ")).bytes());
+        let mut environment = self.environment.clone();
+        environment.insert("GIT_TERMINAL_PROMPT".to_owned(), Some("0".to_owned()));
+        let job = Job {
+            program: Program::Words(words),
+            directory: directory.to_owned(),
+            environment,
+            silence_limit: None,
+            time_limit: Some(TIME_LIMIT),
+            log_limit: u64::MAX,
+            results: Vec::new(),
+        };
+        site.start(&job, None, 0).await?;
+        loop {
+            match site.next(self.cancel).await? {
+                Event::Output(bytes) if self.log.len() < MAX_OUTPUT => self.log.extend(bytes),
+                Event::Output(_) => {}
+                Event::Ended(ending) => return Ok(ending == Ending::Exited(0)),
+            }
+        }
+    }
+}

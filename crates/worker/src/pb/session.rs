@@ -1,0 +1,355 @@
+//! One build's commands on a stock worker.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::banana::Item;
+use super::broker::Callback;
+use super::jelly::{boolean, dictionary, none, remote, tagged, text};
+use super::login::Worker;
+use crate::command::{Ending, Event};
+use crate::job::{Job, Program};
+use crate::results::{MAX_BYTES, Reader, TOO_LARGE};
+use crate::site::Lost;
+
+/// A worker that takes longer to kill a command is dropped.
+const KILLING: Duration = Duration::from_secs(60);
+/// Of the worker's own remarks on a command, only the end can say how that ended.
+const MAX_HEADER: usize = 4096;
+const MAX_FILES: usize = 10_000;
+
+/// Kills the processes that have the variable `$1`, and their groups, but never the worker's own.
+const SWEEP: &str = r#"test -r /proc/self/environ || exit 1
+group() { sed 's/.*) //' "/proc/$1/stat" | cut -d' ' -f3; }
+for try in 1 2 3 4 5; do
+  left=$(grep -lsF "$1=1" /proc/[0-9]*/environ | cut -d/ -f3)
+  test -z "$left" && exit 0
+  for pid in $left; do
+    its=$(group "$pid")
+    test "${its:-0}" -gt 1 && test "$its" != "$(group $PPID)" && kill -s KILL -- "-$its"
+    kill -s KILL "$pid"
+  done
+  sleep 1
+done
+exit 1"#;
+
+pub struct Session {
+    worker: Arc<Worker>,
+    builder: String,
+    command: Option<Command>,
+    /// The last shell command, and its result files as they were before it.
+    job: Option<Job>,
+    stamps: Vec<(String, Option<Item>)>,
+}
+
+/// A command in progress. It ends with the worker's call to `complete`; output may follow `rc`.
+struct Command {
+    builder: i64,
+    id: i64,
+    calls: mpsc::Receiver<Callback>,
+    /// Until when it may take to die, once it has been told to.
+    interrupted: Option<Instant>,
+    report: Report,
+}
+
+#[derive(Default)]
+struct Report {
+    is_complete: bool,
+    failure: Option<String>,
+    code: Option<i64>,
+    header: Vec<u8>,
+    /// Whole lines, and the start of a line of standard output and of standard error.
+    output: Vec<u8>,
+    partial: [Vec<u8>; 2],
+    /// The answer of `glob` or `stat`.
+    value: Option<Item>,
+    /// What `uploadFile` has written.
+    file: Vec<u8>,
+}
+
+impl Report {
+    fn note(&mut self, callback: Callback, is_merged: bool) {
+        let (method, arguments) = match callback {
+            Callback::Called { method, arguments } => (method, arguments),
+            Callback::Refused(complaint) => {
+                return (self.is_complete, self.failure) = (true, Some(complaint));
+            }
+        };
+        let Some(argument) = arguments.items().first() else { return };
+        match &method[..] {
+            b"update" => {
+                let updates = argument.items().iter().filter_map(|update| update.items().first());
+                updates.flat_map(Item::entries).for_each(|(key, value)| self.update(key, value, is_merged));
+            }
+            b"write" if self.file.len() as u64 <= MAX_BYTES => {
+                self.file.extend(argument.bytes().unwrap_or_default())
+            }
+            b"complete" => {
+                (self.is_complete, self.failure) = (true, argument.complaint());
+                self.partial.iter_mut().for_each(|rest| self.output.append(rest));
+            }
+            _ => {}
+        }
+    }
+
+    fn update(&mut self, key: &[u8], value: &Item, is_merged: bool) {
+        let bytes = value.bytes().unwrap_or_default();
+        match (key, value) {
+            (b"stdout" | b"stderr", _) if is_merged => self.output.extend_from_slice(bytes),
+            // A line of one stream is never cut by the other.
+            (b"stdout" | b"stderr", _) => {
+                let partial = &mut self.partial[usize::from(key == b"stderr")];
+                partial.extend_from_slice(bytes);
+                let whole = memchr::memrchr(b'\n', partial).map_or(0, |end| end + 1);
+                self.output
+                    .extend(partial.drain(..if partial.len() > 1 << 16 { partial.len() } else { whole }));
+            }
+            (b"header", _) => {
+                self.header.extend(bytes);
+                self.header.drain(..self.header.len().saturating_sub(MAX_HEADER));
+            }
+            (b"rc", Item::Integer(code)) => self.code = Some(*code),
+            (b"files" | b"stat", _) => self.value = Some(value.clone()),
+            _ => {}
+        }
+    }
+
+    fn ending(&self, job: &Job) -> Ending {
+        let header = String::from_utf8_lossy(&self.header);
+        let after = |start: &str| header.lines().rev().find_map(|line| line.strip_prefix(start));
+        let code = self.code.and_then(|code| i32::try_from(code).ok());
+        match (code, after("command timed out: "), after("process killed by signal ")) {
+            (_, Some(rest), _)
+                if rest.split(" running ").next().is_some_and(|it| it.contains("without output")) =>
+            {
+                Ending::Silent(job.silence_limit.unwrap_or_default())
+            }
+            (_, Some(_), _) => Ending::TooLong(job.time_limit.unwrap_or_default()),
+            (Some(-1), _, Some(signal)) => Ending::Signalled(signal.trim().parse().unwrap_or(0)),
+            (Some(code), ..) if self.failure.is_none() => Ending::Exited(code),
+            _ => Ending::Exited(-1),
+        }
+    }
+
+    /// For a command other than a shell's.
+    fn outcome(&self) -> Result<(), String> {
+        match (&self.failure, self.code) {
+            (None, Some(0)) => Ok(()),
+            (Some(failure), _) => Err(failure.clone()),
+            _ => {
+                Err(String::from_utf8_lossy(if self.output.is_empty() { &self.header } else { &self.output })
+                    .trim()
+                    .to_owned())
+            }
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.interrupt();
+    }
+}
+
+impl Session {
+    pub(crate) fn new(worker: Arc<Worker>, builder: &str) -> Self {
+        Self { worker, builder: builder.to_owned(), command: None, job: None, stamps: Vec::new() }
+    }
+
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        self.worker.secrets.clone()
+    }
+
+    /// The worker's environment stays out of the header. `writer` stands for the command's own object.
+    async fn begin(&mut self, name: &str, mut arguments: Vec<(&str, Item)>) -> Result<(), Lost> {
+        let builder = self.worker.builder(&self.builder).await?;
+        let (id, calls) = self.worker.broker.offer();
+        arguments.push(if name == "uploadFile" {
+            ("writer", remote(id))
+        } else {
+            ("logEnviron", boolean(false))
+        });
+        let arguments = vec![remote(id), text(&id.to_string()), text(name), dictionary(arguments)];
+        self.worker.broker.tell(builder, "startCommand", arguments, Some(id));
+        self.command = Some(Command { builder, id, calls, interrupted: None, report: Report::default() });
+        Ok(())
+    }
+
+    fn interrupt(&mut self) {
+        if let Some(command) =
+            self.command.as_mut().filter(|it| it.interrupted.is_none() && !it.report.is_complete)
+        {
+            let arguments = vec![text(&command.id.to_string()), text("stopped by the server")];
+            self.worker.broker.tell(command.builder, "interruptCommand", arguments, None);
+            command.interrupted = Some(Instant::now() + KILLING);
+        }
+    }
+
+    async fn perform(&mut self, name: &str, arguments: Vec<(&str, Item)>) -> Result<Report, Lost> {
+        self.begin(name, arguments).await?;
+        let mut command = self.command.take().ok_or(Lost::Connection)?;
+        while !command.report.is_complete {
+            command.report.note(command.calls.recv().await.ok_or(Lost::Connection)?, true);
+            command.report.output.truncate(MAX_HEADER);
+        }
+        Ok(command.report)
+    }
+
+    pub(crate) async fn start(&mut self, job: &Job) -> Result<(), Lost> {
+        self.stamps = self.stamps(job).await?;
+        self.job = Some(job.clone());
+        let list = |words: Vec<String>| tagged("list", words.iter().map(|word| text(word)));
+        // One pipe keeps the order of the two streams.
+        let merged = ["/bin/sh", "-c", "exec \"$@\" 2>&1", "sh"].map(str::to_owned);
+        let command = match &job.program {
+            program if self.worker.is_posix => list([&merged[..], &program.words()].concat()),
+            Program::Script(script, _) => text(script),
+            Program::Words(words) => list(words.clone()),
+        };
+        let seconds = |limit: Option<Duration>| {
+            limit.map_or_else(none, |limit| Item::Integer(limit.as_secs_f64().ceil().min(3e8) as i64))
+        };
+        let environment = job
+            .environment
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_deref().map_or_else(none, text)));
+        let arguments = vec![
+            ("command", command),
+            ("workdir", text(&job.directory)),
+            ("env", dictionary(environment)),
+            ("timeout", seconds(job.silence_limit)),
+            ("maxTime", seconds(job.time_limit)),
+            ("sigtermTime", Item::Integer(2)),
+            ("interruptSignal", text("KILL")),
+            ("usePTY", boolean(false)),
+        ];
+        self.begin("shell", arguments).await
+    }
+
+    pub(crate) async fn next(&mut self, stop: &CancellationToken) -> Result<Event, Lost> {
+        loop {
+            if stop.is_cancelled() {
+                self.interrupt();
+            }
+            let (Some(command), Some(job)) = (&mut self.command, &self.job) else {
+                return Err(Lost::Connection);
+            };
+            let report = &mut command.report;
+            if !report.output.is_empty() {
+                return Ok(Event::Output(std::mem::take(&mut report.output)));
+            }
+            if let Some(failure) = report.failure.take() {
+                report.code = None;
+                return Ok(Event::Output(
+                    format!("error: the worker cannot run the command: {failure}\n").into(),
+                ));
+            }
+            if report.is_complete {
+                return Ok(Event::Ended(if command.interrupted.is_some() {
+                    Ending::Stopped
+                } else {
+                    report.ending(job)
+                }));
+            }
+            let callback = match command.interrupted {
+                Some(deadline) => timeout_at(deadline, command.calls.recv()).await.unwrap_or_else(|_| {
+                    self.worker.broker.signals.closed.cancel();
+                    None
+                }),
+                None => match stop.run_until_cancelled(command.calls.recv()).await {
+                    Some(callback) => callback,
+                    None => continue,
+                },
+            };
+            report.note(callback.ok_or(Lost::Connection)?, self.worker.is_posix);
+            // A worker that is being stopped kills its commands, which says nothing of the commit.
+            if report.is_complete
+                && command.interrupted.is_none()
+                && report.code != Some(0)
+                && !self.worker.ping().await
+            {
+                return Err(Lost::Connection);
+            }
+        }
+    }
+
+    /// Each file that the job's globs match, with its inode, size and times.
+    async fn stamps(&mut self, job: &Job) -> Result<Vec<(String, Option<Item>)>, Lost> {
+        let mut stamps = Vec::new();
+        for pattern in &job.results {
+            let found = self
+                .perform("glob", vec![("path", text(&format!("{}/{pattern}", job.directory)))])
+                .await?
+                .value;
+            let paths: Vec<String> =
+                found.iter().flat_map(Item::items).take(MAX_FILES).filter_map(Item::string).collect();
+            for path in paths {
+                let facts = self.perform("stat", vec![("file", text(&path))]).await?.value;
+                let stamp = facts.and_then(|facts| {
+                    [1, 6, 8, 9].iter().map(|&field| facts.items().get(field).cloned()).collect()
+                });
+                stamps.push((path, stamp.map(Item::List)));
+            }
+        }
+        Ok(stamps)
+    }
+
+    pub(crate) async fn results(&mut self, reader: Reader<'_>) -> Result<(), Lost> {
+        let Some(job) = self.job.take() else { return Ok(()) };
+        for stamp in self.stamps(&job).await? {
+            if self.stamps.contains(&stamp) {
+                continue;
+            }
+            let arguments = vec![
+                ("workdir", text(".")),
+                ("workersrc", text(&stamp.0)),
+                ("maxsize", Item::Integer(MAX_BYTES as i64 + 1)),
+                ("blocksize", Item::Integer(256 << 10)),
+                ("keepstamp", boolean(false)),
+            ];
+            let report = self.perform("uploadFile", arguments).await?;
+            let outcome = if report.file.len() as u64 > MAX_BYTES {
+                Err(TOO_LARGE.to_owned())
+            } else {
+                report.outcome()
+            };
+            reader(stamp.0.rsplit(['/', '\\']).next().unwrap_or_default(), outcome.map(|()| report.file));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn remove(&mut self, directory: &str) -> Result<Result<(), String>, Lost> {
+        Ok(self
+            .perform("rmdir", vec![("dir", text(directory)), ("timeout", Item::Integer(3600))])
+            .await?
+            .outcome())
+    }
+
+    pub(crate) async fn sweep(&mut self, mark: &str) -> Result<bool, Lost> {
+        let command = tagged("list", ["/bin/sh", "-c", SWEEP, "sh", mark].map(text));
+        let arguments = vec![("command", command), ("workdir", text(".")), ("maxTime", Item::Integer(120))];
+        Ok(self.worker.is_posix && self.perform("shell", arguments).await?.outcome().is_ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn where_the_streams_come_apart_neither_cuts_a_line_of_the_other() {
+        let mut report = Report::default();
+        for (stream, piece) in [("stdout", "a"), ("stderr", "x\ny"), ("stdout", "b\n")] {
+            report.update(stream.as_bytes(), &text(piece), false);
+        }
+        report.note(
+            Callback::Called { method: b"complete".to_vec(), arguments: tagged("tuple", [none()]) },
+            false,
+        );
+        assert_eq!((&report.output[..], report.failure), (&b"x\nab\ny"[..], None));
+    }
+}

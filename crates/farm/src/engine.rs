@@ -122,9 +122,7 @@ impl Engine<'_> {
             tests: &order.tests,
             directory: if order.is_in_head_directory(&self.head) { "head" } else { "experiment" }.to_owned(),
             mark: crate::state::mark(&place.to_string_lossy()),
-            masker: Masker::new(
-                [site.secrets(), self.config.own_secrets()].iter().flatten().chain(secrets.values()),
-            ),
+            masker: Masker::new(secrets.values()),
             secrets,
             is_durable: false,
             tell: self.tell,

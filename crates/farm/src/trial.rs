@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use whobroke_blame::StepTrial;
-use whobroke_model::{Explanation, Finding, Outcome, Signature};
+use whobroke_model::{Explanation, Finding, Names, Outcome, Signature};
 
 use crate::error::Result;
 
@@ -20,7 +20,7 @@ struct Packed<'a> {
     faint: Cow<'a, [Signature]>,
     ran_tests: bool,
     stopped_early: bool,
-    passed: Cow<'a, HashSet<String>>,
+    passed: Cow<'a, HashSet<u64>>,
     /// The last words and the suites of each finding, related ones included.
     unseen: Vec<(Option<String>, Vec<String>)>,
 }
@@ -37,7 +37,7 @@ pub(crate) fn pack(trial: &StepTrial) -> Result<Vec<u8>> {
         faint: (&explanation.faint).into(),
         ran_tests: explanation.ran_tests,
         stopped_early: explanation.stopped_early,
-        passed: Cow::Borrowed(&explanation.passed),
+        passed: Cow::Borrowed(explanation.passed.digests()),
         unseen: findings.map(|finding| (finding.last_words.clone(), finding.suites.clone())).collect(),
     };
     let json = serde_json::to_vec(&packed).map_err(whobroke_store::Error::from)?;
@@ -51,7 +51,7 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<StepTrial> {
         faint: packed.faint.into_owned(),
         ran_tests: packed.ran_tests,
         stopped_early: packed.stopped_early,
-        passed: packed.passed.into_owned(),
+        passed: Names::from_digests(packed.passed.into_owned()),
         ..packed.explanation.into_owned()
     };
     let mut unseen = packed.unseen.into_iter();
@@ -89,7 +89,7 @@ mod tests {
             faint: vec![Signature::of(&["faint"])],
             ran_tests: true,
             stopped_early: true,
-            passed: ["test".to_owned()].into(),
+            passed: Names::from_digests([7].into()),
         };
         let (passed_parts, only) = (vec!["part".to_owned()], Some(vec!["only".to_owned()]));
         let trial =

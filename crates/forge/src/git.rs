@@ -76,6 +76,9 @@ impl Repository {
             "maintenance.auto=false",
             "core.quotePath=false",
             "log.showSignature=false",
+            // A fetch that has stalled would hold up all later ones.
+            "http.lowSpeedLimit=1",
+            "http.lowSpeedTime=900",
         ] {
             git.args(["-c", setting]);
         }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Commit, CommitId, Failure, Judgement, Signature};
+use crate::{Commit, CommitId, Failure, Judgement, Names, Signature};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
@@ -57,7 +57,7 @@ impl Breakage {
 /// Which tests a step ran, by the runner's own account.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TestResults {
-    pub passed: Vec<String>,
+    pub passed: Names,
     pub failed: Vec<String>,
 }
 

@@ -1,11 +1,10 @@
 //! One failure, and the log lines that prove it.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Signature;
+use crate::{Names, Signature};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -168,5 +167,5 @@ pub struct Explanation {
     pub stopped_early: bool,
     /// The tests that the log shows passing, where the caller asked for them.
     #[serde(skip)]
-    pub passed: HashSet<String>,
+    pub passed: Names,
 }

@@ -7,6 +7,7 @@ mod breakage;
 mod build;
 mod commit;
 mod finding;
+mod names;
 mod signature;
 mod verdict;
 
@@ -14,5 +15,6 @@ pub use breakage::{Breakage, Flake, Run, Status, TestResults};
 pub use build::{Build, Clean, Link, Outcome, Reason, Step};
 pub use commit::{Commit, CommitId};
 pub use finding::{ExcerptLine, Explanation, Finding, Kind, Location};
+pub use names::Names;
 pub use signature::Signature;
 pub use verdict::{Failure, Judgement, Report, Verdict};

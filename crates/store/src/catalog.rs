@@ -47,7 +47,6 @@ pub struct Selection {
 }
 
 impl View {
-    /// The first is the key.
     pub fn fields(self) -> Vec<Field> {
         let number = |name, sql: &str| Field { name, is_text: false, sql: format!("CAST({sql} AS BIGINT)") };
         let key = |name, sql: &str| Field { name, is_text: false, sql: sql.to_owned() };
@@ -100,6 +99,13 @@ impl View {
                     "(SELECT max(id) FROM change AS earlier WHERE earlier.branch = change.branch AND earlier.id < change.id)",
                 ),
             ],
+        }
+    }
+
+    fn usual_order(self) -> &'static str {
+        match self {
+            Self::Builds => "build.id",
+            Self::Changes => "id DESC",
         }
     }
 
@@ -157,7 +163,7 @@ impl Store {
                     Some(format!("{} {} {nulls}", field(name)?, if *descends { "DESC" } else { "ASC" }))
                 },
             );
-        let order = order.chain([fields[0].sql.clone()]).collect::<Vec<_>>().join(", ");
+        let order = order.chain([view.usual_order().to_owned()]).collect::<Vec<_>>().join(", ");
         let columns = fields.iter().map(|field| field.sql.as_str()).collect::<Vec<_>>().join(", ");
         let page = format!(
             "SELECT {columns} {rows} ORDER BY {order} LIMIT ${} OFFSET ${}",

@@ -11,6 +11,8 @@ use crate::{Line, Result, Store};
 
 /// How many of a builder's latest builds make up a flake rate.
 const RECENT: u32 = 300;
+/// A statement for each name would take seconds, and one for all would hold up every other writer.
+const NAMES_AT_ONCE: usize = 4000;
 
 fn holds(bitmap: Option<&[u8]>, test: Option<u32>) -> Result<bool> {
     let Some((bitmap, test)) = bitmap.zip(test) else { return Ok(false) };
@@ -20,34 +22,48 @@ fn holds(bitmap: Option<&[u8]>, test: Option<u32>) -> Result<bool> {
 impl Store {
     /// The passed and the failed tests as sets of ids, if there are any. New names get ids.
     pub(crate) async fn bitmaps(&self, results: &TestResults) -> Result<Option<[Vec<u8>; 2]>> {
-        if results.passed.is_empty() && results.failed.is_empty() {
+        let lists: [Vec<&str>; 2] =
+            [results.passed.iter().collect(), results.failed.iter().map(String::as_str).collect()];
+        if lists.iter().all(Vec::is_empty) {
             return Ok(None);
         }
-        // One statement for all names: a statement for each would take seconds.
-        let names = results.passed.iter().chain(&results.failed).map(|name| name.replace('\0', "\u{fffd}"));
-        let names = serde_json::to_string(&names.collect::<Vec<_>>())?;
+        let mut packed = [Vec::new(), Vec::new()];
+        for (names, bytes) in lists.iter().zip(&mut packed) {
+            let mut bitmap = RoaringBitmap::new();
+            for batch in names.chunks(NAMES_AT_ONCE) {
+                bitmap.extend(self.test_ids(batch).await?);
+            }
+            bitmap.optimize();
+            bitmap.serialize_into(bytes)?;
+        }
+        Ok(Some(packed))
+    }
+
+    async fn test_ids(&self, names: &[&str]) -> Result<Vec<u32>> {
+        let names: Vec<_> = names.iter().map(|name| name.replace('\0', "\u{fffd}")).collect();
+        let given = serde_json::to_string(&names)?;
+        let select = self.dialect(
+            "SELECT json_group_array(test.id) FROM json_each($1) AS given JOIN test ON test.name = given.value",
+            "SELECT coalesce(json_agg(found.id)::text, '[]') FROM json_array_elements_text($1::json) AS given (value),
+             LATERAL (SELECT id FROM test WHERE name = value LIMIT 1) AS found",
+        );
+        let known = || async {
+            let ids: Option<String> = sql!(select, &given).value(self).await?;
+            Ok::<Vec<u32>, crate::Error>(serde_json::from_str(&ids.unwrap_or_default())?)
+        };
+        let ids = known().await?;
+        if ids.len() == names.len() {
+            return Ok(ids);
+        }
         let insert = self.dialect(
             "INSERT OR IGNORE INTO test (name) SELECT value FROM json_each($1)",
             "INSERT INTO test (name) SELECT value FROM json_array_elements_text($1::json) WITH ORDINALITY AS given (value, key)
-             WHERE NOT EXISTS (SELECT 1 FROM test WHERE name = value) GROUP BY value ORDER BY min(key)",
-        );
-        let select = self.dialect(
-            "SELECT json_group_array(test.id ORDER BY given.key) FROM json_each($1) AS given JOIN test ON test.name = given.value",
-            "SELECT json_agg(test.id ORDER BY key)::text FROM json_array_elements_text($1::json) WITH ORDINALITY AS given (value, key)
-             JOIN test ON test.name = value",
+             WHERE (SELECT id FROM test WHERE name = value LIMIT 1) IS NULL GROUP BY value ORDER BY min(key)",
         );
         let mut transaction = self.begin(Lock::Tests).await?;
-        sql!(insert, &names).run(&mut transaction).await?;
-        let ids: String = sql!(select, &names).value(&mut transaction).await?.unwrap_or_default();
+        sql!(insert, &given).run(&mut transaction).await?;
         transaction.commit().await?;
-        let ids: Vec<u32> = serde_json::from_str(&ids)?;
-        let (passed, failed) = ids.split_at(results.passed.len().min(ids.len()));
-        let pack = |ids: &[u32]| {
-            let (mut bitmap, mut bytes) = (ids.iter().collect::<RoaringBitmap>(), Vec::new());
-            bitmap.optimize();
-            bitmap.serialize_into(&mut bytes).map(|()| bytes)
-        };
-        Ok(Some([pack(passed)?, pack(failed)?]))
+        known().await
     }
 
     async fn test_id(&self, name: Option<&str>) -> Result<Option<u32>> {

@@ -49,7 +49,7 @@ impl Triage {
 
     /// Fills `Explanation::passed`.
     pub fn record_passes(&mut self) {
-        self.reader.scene.passed = Some(Vec::new());
+        self.reader.scene.passed = Some(Default::default());
     }
 
     /// The result does not depend on how the log is cut into chunks.
@@ -74,7 +74,7 @@ impl Triage {
             last_line: self.last_line,
             ran_tests: scene.ran_tests,
             stopped_early: scene.stopped_early,
-            passed: scene.passed.into_iter().flatten().collect(),
+            passed: scene.passed.unwrap_or_default(),
             ..scene.case.conclude(self.excerpts)
         }
     }

@@ -125,7 +125,7 @@ impl Results {
             }
         }
         let failed = failed.into_iter().map(|(name, _)| name).chain(logged);
-        TestResults { passed: explanation.passed.iter().cloned().collect(), failed: failed.collect() }
+        TestResults { passed: explanation.passed.take_list(), failed: failed.collect() }
     }
 }
 

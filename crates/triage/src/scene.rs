@@ -46,7 +46,7 @@ pub(crate) struct Scene {
     pub running: String,
     pub ran_tests: bool,
     pub stopped_early: bool,
-    pub passed: Option<Vec<String>>,
+    pub passed: Option<whobroke_model::Names>,
 }
 
 impl Scene {
@@ -156,8 +156,8 @@ impl Scene {
 
     pub fn test_passed(&mut self, name: &str) {
         self.ran_tests = true;
-        if let Some(passed) = self.passed.as_mut().filter(|passed| passed.len() < MAX_PASSED) {
-            passed.push(name.to_owned());
+        if let Some(passed) = self.passed.as_mut().filter(|passed| passed.iter().len() < MAX_PASSED) {
+            passed.insert(name);
         }
     }
 

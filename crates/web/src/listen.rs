@@ -18,8 +18,8 @@ use whobroke_farm::Farm;
 
 use crate::access::Peer;
 
-/// For a handshake, and for a request's head.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// For a handshake, a request's head, and a webhook's body.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_HEAD: usize = 64 << 10;
 /// Further connections wait. A worker's stops counting once it has signed in.
 const MAX_CONNECTIONS: usize = 4096;

@@ -31,7 +31,9 @@ pub(crate) async fn receive(State(farm): Shared, headers: HeaderMap, body: Body)
     }
     let mut signature = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()));
     let (mut pieces, mut length) = (body.into_data_stream(), 0);
-    while let Some(piece) = pieces.next().await {
+    let deadline = tokio::time::Instant::now() + crate::listen::PATIENCE;
+    let too_slow = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took too long");
+    while let Some(piece) = tokio::time::timeout_at(deadline, pieces.next()).await.map_err(too_slow)? {
         let piece = piece.map_err(|error| Problem::invalid(error.to_string()))?;
         length += piece.len() as u64;
         if length > MAX_BYTES {

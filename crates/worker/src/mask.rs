@@ -17,10 +17,20 @@ pub struct Masker {
 /// The values of the variables whose names say that they are secret.
 pub fn secrets_among(variables: impl IntoIterator<Item = (String, String)>) -> Vec<String> {
     let is_secret = |(name, value): &(String, String)| {
-        let name = name.to_uppercase();
-        let is_named =
-            |word: &str| ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "CREDENTIALS"].contains(&word);
-        name.split('_').any(is_named) && !value.starts_with('/')
+        let name = format!("_{}_", name.to_uppercase());
+        let words = [
+            "_TOKEN_",
+            "_SECRET_",
+            "_PASSWORD_",
+            "_PASSWD_",
+            "_CREDENTIALS_",
+            "_API_KEY_",
+            "_ACCESS_KEY_",
+            "_PRIVATE_KEY_",
+        ];
+        // A test database's password is often a word that test names have too.
+        let is_word = value.len() < 16 && !value.bytes().any(|byte| byte.is_ascii_digit());
+        words.iter().any(|word| name.contains(word)) && !value.starts_with('/') && !is_word
     };
     variables.into_iter().filter(is_secret).map(|(_, value)| value).collect()
 }
@@ -101,18 +111,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_long_values_of_secret_names_are_masked() {
+    fn only_unguessable_values_of_secret_names_are_masked() {
         let variables = [
-            ("HF_TOKEN", "abcdefgh"),
-            ("A_PASSWORD", "pass"),
-            ("KEYBOARD", "keyboard"),
-            ("KEY_FILE", "/etc/a.pem"),
+            ("HF_TOKEN", "abcdefg1"),
+            ("A_PASSWORD", "pass1"),
+            ("PG_PASSWORD", "postgres"),
+            ("CACHE_KEY", "release-19"),
+            ("TOKEN_FILE", "/etc/a1.pem"),
         ];
         let masker = Masker::new(&secrets_among(variables.map(|(name, value)| (name.into(), value.into()))));
-        assert_eq!(
-            masker.whole(b"abcdefgh passed keyboard /etc/a.pem abc".to_vec()),
-            b"******** passed keyboard /etc/a.pem abc"
-        );
+        let rest = " pass1 postgres release-19 /etc/a1.pem abc";
+        assert_eq!(masker.whole(format!("abcdefg1{rest}").into()), format!("********{rest}").as_bytes());
     }
 
     proptest! {

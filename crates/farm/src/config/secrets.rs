@@ -113,7 +113,7 @@ impl Config {
     }
 
     /// Those of the forge, the mail server, the database and the repository's URL that can be read.
-    pub(crate) fn own_secrets(&self) -> Vec<String> {
+    fn own_secrets(&self) -> Vec<String> {
         let read = |variable, file| self.document.secret(variable, file).ok().flatten();
         let forge = self.forge.as_ref().and_then(|it| read(it.token_env.as_ref(), it.token_file.as_ref()));
         let mail = self.mail.as_ref().and_then(|it| read(it.password_env.as_ref(), None));

@@ -15,18 +15,18 @@ const TIDYING: Duration = Duration::from_secs(3600);
 impl Farm {
     /// Returns only if the others have declared this server dead.
     pub(super) async fn keep_lease(self: Arc<Self>) {
-        let (mut renewed, mut steady_since) = (Instant::now(), None::<Instant>);
+        let (mut renewed, mut steady_since) = (Instant::now(), Instant::now());
         loop {
             let setup = self.setup();
             let (store, lease) = (self.store(), setup.config.server.lease());
             let period = Duration::from_secs(lease.unsigned_abs());
             let beat = async {
                 store.renew(lease).await?;
-                // If the database was away, every lease has run out, and the others need time to renew.
+                // After we or the database were away, everyone seems overdue, and needs time to come back.
                 if std::mem::replace(&mut renewed, Instant::now()).elapsed() > period {
-                    steady_since = Some(renewed);
+                    steady_since = renewed;
                 }
-                if steady_since.is_none_or(|since| since.elapsed() > period) {
+                if steady_since.elapsed() > period {
                     if store.is_shared() && store.reap().await? > 0 {
                         tracing::warn!("took over from a server whose lease has run out");
                     }

@@ -25,7 +25,14 @@ pub enum Denied {
 type Guesser = Option<(IpAddr, String)>;
 
 #[derive(Default)]
-pub(super) struct Gate(Mutex<(HashMap<Guesser, (Instant, u32)>, Option<Instant>)>);
+pub(super) struct Gate(Mutex<Record>);
+
+#[derive(Default)]
+struct Record {
+    /// Since when each has failed, and how often.
+    failures: HashMap<Guesser, (Instant, u32)>,
+    swept: Option<Instant>,
+}
 
 impl Gate {
     fn check<T>(
@@ -35,7 +42,7 @@ impl Gate {
         now: Instant,
         attempt: impl FnOnce() -> Option<T>,
     ) -> Result<T, Denied> {
-        let (failures, swept) = &mut *lock(&self.0);
+        let Record { failures, swept } = &mut *lock(&self.0);
         if swept.is_none_or(|swept| now - swept > WINDOW) {
             failures.retain(|_, (since, _)| now - *since < WINDOW);
             *swept = Some(now);

@@ -329,19 +329,21 @@ impl Preparation<'_> {
         };
         let is_ready = is_there && (build.clean != Clean::Objects || checkout.clean(site).await?);
         self.log.extend(checkout.log);
-        self.log.extend(is_ready.then(|| format!("checked out {commit}\n")).unwrap_or_default().bytes());
+        if is_ready {
+            self.log.extend(format!("checked out {commit}\n").bytes());
+        }
         Ok(is_ready)
     }
 }
 
 fn failure(log: Vec<String>) -> Finding {
+    let said = log.iter().find(|text| text.starts_with("fatal:") || text.starts_with("error:"));
+    let headline = format!(
+        "the build could not start: {}",
+        said.map_or("git failed", |text| &text[..text.floor_char_boundary(300)])
+    );
     let skipped = log.len().saturating_sub(10);
-    let excerpt: Vec<ExcerptLine> =
+    let excerpt =
         log.into_iter().zip(1..).skip(skipped).map(|(text, line)| ExcerptLine { line, text }).collect();
-    let said = excerpt
-        .iter()
-        .map(|line| &line.text)
-        .find(|text| text.starts_with("fatal:") || text.starts_with("error:"));
-    let headline = format!("the build could not start: {}", said.map_or("git failed", String::as_str));
     Finding { excerpt, ..Finding::new(Kind::Vcs, CHECKOUT_RULE, headline, Signature::of(&[CHECKOUT_RULE])) }
 }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::farm::{Farm, OURS, builder, worker};
 use crate::servers::{Server, config, free_port, request};
-use crate::support::{Sandbox, text, wait_until};
+use crate::support::{Sandbox, text, verdicts, wait_until};
 use crate::verdicts::project;
 
 struct Gitea<'a> {
@@ -22,7 +23,7 @@ impl<'a> Gitea<'a> {
             "../gitea/app.ini",
             format!(
                 "[server]\nHTTP_ADDR=127.0.0.1\nHTTP_PORT={port}\nROOT_URL={url}\nOFFLINE_MODE=true\nDISABLE_SSH=true\n\
-                 [database]\nDB_TYPE=sqlite3\nSQLITE_JOURNAL_MODE=WAL\nSQLITE_TIMEOUT=20000\n[security]\nINSTALL_LOCK=true\n[cron.update_checker]\nENABLED=false\n"
+                 [database]\nDB_TYPE=sqlite3\nSQLITE_JOURNAL_MODE=WAL\nSQLITE_TIMEOUT=20000\n[security]\nINSTALL_LOCK=true\n[webhook]\nALLOWED_HOST_LIST=loopback\n[cron.update_checker]\nENABLED=false\n"
             ),
         );
         // Gitea refuses to run as root, and nobody else may be able to reach the installed copy.
@@ -138,4 +139,81 @@ fn a_breakage_is_commented_reverted_and_relanded() {
     assert!(gitea.comment(pull).contains(&format!("re-landed as {}", &relanded[..10])));
     assert!(gitea.comment(mixed).contains("**Introduced**"));
     assert_eq!(gitea.api("pulls?state=open", None).as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_server_judges_pull_requests_against_their_base_and_keeps_forks_from_secrets() {
+    let sandbox = project(&[]);
+    sandbox.commit("broken before", &[("t/old", "false")]);
+    let gitea = Gitea::start(&sandbox);
+    let (url, token) = (&gitea.url, &gitea.token);
+    sandbox.ok(&format!("curl -fs --noproxy '*' --oauth2-bearer {token} -X PATCH --json '{{\"private\": false}}' {url}/api/v1/repos/bot/r"));
+    sandbox
+        .write("../token", token)
+        .write("../hook", "secret-of-the-hook")
+        .write("../upload", "secret-for-uploads");
+    let config = [
+        format!(
+            "webhook_secret_file = 'hook'\n[project]\nrepo = '{}/bot/r.git'\npoll = 'none'\n",
+            url.replace("//", &format!("//bot:{token}@"))
+        ),
+        format!("[forge]\nkind = 'gitea'\napi = '{url}/api/v1'\nrepo = 'bot/r'\ntoken_file = 'token'\n"),
+        worker("trusted", ""),
+        worker("sandboxed", "forks = true"),
+        builder(
+            "b",
+            "workers = ['sandboxed', 'trusted']\npull_requests = true\nsecret_files = { UPLOAD = 'upload' }",
+            "echo secret of ${#UPLOAD} from $(git remote get-url origin); sh check",
+        ),
+    ];
+    let farm = Farm::start(&sandbox, &config.concat());
+    let hook = json!({"url": format!("{}/api/v1/webhook", farm.url), "content_type": "json", "secret": "secret-of-the-hook"});
+    gitea.api(
+        "hooks",
+        Some(json!({"type": "gitea", "active": true, "events": ["push", "pull_request"], "config": hook})),
+    );
+    let _workers = [farm.worker(OURS, "trusted"), farm.worker(OURS, "sandboxed")];
+    farm.failures("b", 1);
+    let status = |commit: &str, state: &str| {
+        wait_until(|| gitea.api(&format!("commits/{commit}/status"), None)["statuses"][0]["status"] == state);
+    };
+
+    let number = gitea.propose("ours", "echo false > t/new && git add -A && git commit -qm 'break it' && git commit -q --allow-empty -m more");
+    let (head, culprit) = (sandbox.ok("git rev-parse @{-1}"), sandbox.ok("git rev-parse @{-1}^"));
+    assert_eq!(
+        verdicts(&farm.failures("b", 2)),
+        [("new", "introduced", &culprit[..]), ("old", "already_broken", "")]
+    );
+    assert!(
+        farm.log("b", 2, "s").starts_with("secret of 18 from http://bot:*****")
+            && !farm.log("b", 2, "checkout").contains(token)
+    );
+    status(&head, "failure");
+    let comment = gitea.comment(number);
+    assert!(comment.contains("would introduce 1 failure") && !comment.contains("`old`"), "{comment}");
+    let fixed = sandbox.ok("git checkout -q @{-1} && git rm -q t/new && git commit -qm fix && git push -q origin HEAD && git rev-parse HEAD");
+    status(&fixed, "error");
+    assert!(gitea.comment(number).contains("No failure is traced"));
+    assert_eq!(farm.get("/api/v1/breakages")["breakages"], json!([]));
+
+    request(&sandbox, &format!("{url}/api/v1/orgs"), token, Some(json!({"username": "stranger"})));
+    gitea.api("forks", Some(json!({"organization": "stranger"})));
+    sandbox.ok("git checkout -q -b theirs main");
+    let theirs = sandbox.commit("from a fork", &[("t/old", "true")]);
+    sandbox.ok("git push -q $(git remote get-url origin | sed s,bot/r,stranger/r,) theirs");
+    wait_until(|| {
+        request(&sandbox, &format!("{url}/api/v1/repos/stranger/r/branches"), token, None)
+            .to_string()
+            .contains("theirs")
+    });
+    let before = farm.commits("b").len() as u32;
+    gitea.api("pulls", Some(json!({"title": "theirs", "head": "stranger:theirs", "base": "main"})));
+    status(&theirs, "success");
+    farm.post(&format!("builders/b/builds/{}/rebuild", before + 1), "");
+    for number in [before + 1, before + 2] {
+        assert_eq!(farm.build("b", number)["worker"], "sandboxed");
+        assert!(farm.log("b", number, "s").starts_with(&format!("secret of 0 from {url}/bot/r.git")));
+    }
+    assert_eq!(farm.get("/api/v2/workers/sandboxed/builds")["meta"]["total"], 2);
+    assert_eq!(farm.try_post("builders/b/force", &json!({"commit": theirs}).to_string()).0, 400);
 }

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod fake_github;
+mod farm;
 mod gitea;
 mod github;
 mod history;

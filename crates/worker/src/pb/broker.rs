@@ -247,7 +247,7 @@ impl Exchange {
         match (self.waiters.remove(request), answer) {
             (Some(Waiter::Answer(sender)), answer) => drop(sender.send(answer)),
             (Some(Waiter::Failure(object)), Err(complaint)) => {
-                drop(self.deliver(object, Callback::Refused(complaint)).await)
+                self.deliver(object, Callback::Refused(complaint)).await;
             }
             _ => {}
         }

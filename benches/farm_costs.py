@@ -75,7 +75,9 @@ def measure(
         assert ask(f"{path}/{last}")["builds"][0]["results"] == 0
 
     def serve() -> None:
-        with request(f"{url}/api/v2/builders/log/builds/1/steps/s0/logs/stdio/raw") as reply:
+        build = ask(f"{url}/api/v2/builders/log/builds/1")["builds"][0]["buildid"]
+        log = ask(f"{url}/api/v2/builds/{build}/steps/s0/logs")["logs"][0]["logid"]
+        with request(f"{url}/api/v2/logs/{log}/raw") as reply:
             length = sum(map(len, iter(lambda: reply.read(1 << 20), b"")))
         # A stock worker mends line endings and bad UTF-8, and Buildbot adds remarks.
         assert abs(length - size) < size / 20, length

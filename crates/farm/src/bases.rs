@@ -18,10 +18,10 @@ pub(crate) struct Bases {
 }
 
 impl Engine<'_> {
-    pub async fn bases(&self, line: Line<'_>) -> Result<Bases> {
+    pub async fn bases(&self, line: Line<'_>, inquiry: BuildId) -> Result<Bases> {
         let (bases, judged) = match &self.since {
             Some(since) => (vec![since.clone()], None),
-            None => self.bases_in_history(line).await?,
+            None => self.bases_in_history(line, inquiry).await?,
         };
         let commits = match bases.last() {
             Some(oldest) => self.mirror.repository.range(oldest, &self.head.id, MAX_RANGE).await?,
@@ -31,9 +31,13 @@ impl Engine<'_> {
     }
 
     /// The nearest ancestor that was judged, and the nearest that was green.
-    async fn bases_in_history(&self, line: Line<'_>) -> Result<(Vec<CommitId>, Option<BuildId>)> {
+    async fn bases_in_history(
+        &self,
+        line: Line<'_>,
+        inquiry: BuildId,
+    ) -> Result<(Vec<CommitId>, Option<BuildId>)> {
         let (repository, head) = (&self.mirror.repository, &self.head.id);
-        let mut known = self.state.store.known_builds(line).await?;
+        let mut known = self.state.store.known_builds(line, inquiry).await?;
         // A second look at the same commit should give the same answers, not "already broken".
         known.retain(|build| build.green || build.commit != *head);
         let Some(latest) = known.first() else { return Ok((Vec::new(), None)) };

@@ -122,7 +122,7 @@ impl<'a> Inquiry<'a> {
         if head.trial.findings().all(|(_, finding)| self.verdicts.contains_key(&finding.signature)) {
             return Ok(None);
         }
-        let bases = self.engine.bases(self.line()).await?;
+        let bases = self.engine.bases(self.line(), head.id).await?;
         let (blame, defaults) = (&self.engine.config.blame, Settings::default());
         let settings = Settings {
             budget: blame.budget.unwrap_or(defaults.budget),
@@ -131,7 +131,7 @@ impl<'a> Inquiry<'a> {
             projects: self.builder.projects.clone(),
         };
         let mut investigation = Investigation::new(bases.range.clone(), settings, head.trial.clone());
-        for case in self.cases(&head.trial, &bases).await? {
+        for case in self.cases(&head.trial, &bases, head.id).await? {
             investigation.open(case);
         }
         let mut experiments = self.experiment(&mut investigation, head.id).await?;
@@ -148,7 +148,7 @@ impl<'a> Inquiry<'a> {
         let before = before.map(|place| experiments.swap_remove(place));
         if let Some(before) = &before {
             let known = std::mem::take(&mut self.verdicts);
-            for case in self.cases(&before.trial, &bases).await? {
+            for case in self.cases(&before.trial, &bases, head.id).await? {
                 if !is_infrastructure(&case.finding) && investigation.is_hidden(&case) {
                     investigation.open(case);
                 }
@@ -156,7 +156,12 @@ impl<'a> Inquiry<'a> {
             self.verdicts = known;
             self.experiment(&mut investigation, head.id).await?;
         }
-        for (case, verdict) in investigation.verdicts() {
+        for (case, mut verdict) in investigation.verdicts() {
+            if let Judgement::Undecided { missing, .. } = &mut verdict.judgement
+                && self.is_cancelled.get()
+            {
+                *missing = "more builds, but its investigation was cancelled".to_owned();
+            }
             if matches!(verdict.judgement, Judgement::Infrastructure { .. }) {
                 self.engine.condemn(self.builder, &head.trial.worker).await?;
             }
@@ -169,7 +174,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// A case for each of the build's failures, but for those whose verdict is known without one.
-    async fn cases(&mut self, trial: &Trial, bases: &Bases) -> Result<Vec<Case>> {
+    async fn cases(&mut self, trial: &Trial, bases: &Bases, head: BuildId) -> Result<Vec<Case>> {
         let store = &self.engine.state.store;
         let (mut cases, mut seen) = (Vec::new(), HashSet::new());
         for (step, finding) in trial.findings() {
@@ -189,7 +194,7 @@ impl<'a> Inquiry<'a> {
                 self.verdicts.insert(signature.clone(), verdict);
                 continue;
             }
-            let (failed, passed) = store.flake_record(self.line(), &step.name, finding).await?;
+            let (failed, passed) = store.flake_record(self.line(), &step.name, finding, Some(head)).await?;
             cases.push(Case {
                 step: step.name.clone(),
                 finding: Finding { related: Vec::new(), ..finding.clone() },

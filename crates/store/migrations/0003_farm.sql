@@ -68,8 +68,9 @@ CREATE TABLE place (
     generation INTEGER NOT NULL DEFAULT 0,
     -- A build has started here and was not seen to end.
     busy INTEGER NOT NULL DEFAULT 0,
-    -- What the head's directory last built; an empty string if it must be wiped.
+    -- What the head's directory last built. An empty branch means that it must be wiped.
     branch TEXT,
+    commit_id TEXT,
     PRIMARY KEY (builder, worker)
 );
 
@@ -96,6 +97,8 @@ CREATE TABLE change (
     message TEXT NOT NULL,
     -- JSON.
     files TEXT NOT NULL,
+    -- JSON: the projects whose incremental builds cannot be trusted across it; null for all of them.
+    unsettles TEXT NOT NULL,
     committed INTEGER NOT NULL,
     seen INTEGER NOT NULL
 );

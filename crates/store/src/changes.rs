@@ -17,6 +17,8 @@ const MAX_FILES: usize = 1000;
 
 pub struct NewChange<'a> {
     pub commit: &'a Commit,
+    /// The projects whose incremental builds cannot be trusted across it; `None` for all of them.
+    pub unsettles: Option<Vec<String>>,
     pub requests: Vec<NewRequest>,
 }
 
@@ -25,6 +27,8 @@ pub struct Advance<'a> {
     pub pull: Option<u32>,
     pub from: Option<&'a CommitId>,
     pub to: &'a CommitId,
+    /// Whether it was force-pushed, so that the queued commits may be gone.
+    pub is_rewritten: bool,
     /// Oldest first.
     pub changes: Vec<NewChange<'a>>,
 }
@@ -57,13 +61,29 @@ impl Store {
         if advance.pull.is_some() {
             cancel(&mut transaction, "pull = $1", advance.pull.into()).await?;
         }
+        if advance.is_rewritten {
+            cancel(
+                &mut transaction,
+                "state <> 'building' AND scheduler = 'commit' AND branch = $1",
+                branch.into(),
+            )
+            .await?;
+        }
         let mut quiet = HashMap::new();
-        for NewChange { commit, requests } in &advance.changes {
+        for NewChange { commit, unsettles, requests } in &advance.changes {
             let message = format!("{}\n\n{}", commit.subject, commit.body);
             let files = serde_json::to_string(&commit.paths[..commit.paths.len().min(MAX_FILES)])?;
             sql!(
-                "INSERT INTO change (branch, commit_id, author, message, files, committed, seen) VALUES ($1, $2, $3, $4, $5, $6, $7)",
-                branch, &commit.id, &format!("{} <{}>", commit.author, commit.email), message.trim_end(), &files, commit.time, now(),
+                "INSERT INTO change (branch, commit_id, author, message, files, committed, seen, unsettles)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+                branch,
+                &commit.id,
+                &format!("{} <{}>", commit.author, commit.email),
+                message.trim_end(),
+                &files,
+                commit.time,
+                now(),
+                &serde_json::to_string(unsettles)?,
             )
             .run(&mut transaction)
             .await?;
@@ -160,6 +180,30 @@ impl Store {
                 },
             )
         }))
+    }
+
+    /// The projects that are unsettled between two commits of a branch, whichever is older. `None`
+    /// for all of them, as when one of the two is not known.
+    pub async fn unsettled(&self, branch: &str, commits: [&CommitId; 2]) -> Result<Option<Vec<String>>> {
+        let mut ends = Vec::new();
+        for commit in commits {
+            let select =
+                sql!("SELECT max(id + 0) FROM change WHERE commit_id = $2 AND branch = $1", branch, commit);
+            let Some(Some(id)) = select.value::<Option<i64>>(self).await? else { return Ok(None) };
+            ends.push(id);
+        }
+        let select = sql!(
+            "SELECT DISTINCT unsettles FROM change WHERE branch = $1 AND id > $2 AND id <= $3",
+            branch,
+            ends[0].min(ends[1]),
+            ends[0].max(ends[1]),
+        );
+        let lists: Vec<String> = select.column(self).await?;
+        let lists = lists
+            .iter()
+            .map(|list| serde_json::from_str(list))
+            .collect::<serde_json::Result<Option<Vec<Vec<String>>>>>()?;
+        Ok(lists.map(|lists| lists.concat()))
     }
 
     /// The ids of the changes that a build stands for.

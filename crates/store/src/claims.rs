@@ -1,6 +1,6 @@
 //! A request's way through the servers: claimed for a worker, built, perhaps lost and resumed, judged.
 
-use whobroke_model::{Outcome, Reason};
+use whobroke_model::{CommitId, Outcome, Reason};
 
 use crate::database::Lock;
 use crate::queue::select;
@@ -41,8 +41,10 @@ pub struct Place {
     pub generation: u32,
     /// Processes of a lost build may still be at work there.
     pub busy: bool,
-    /// What the head's directory last built; an empty string if it must be wiped.
-    pub branch: Option<String>,
+    /// The branch and commit that the head's directory last built.
+    pub last: Option<(String, CommitId)>,
+    /// That directory was found to be stale.
+    pub is_condemned: bool,
 }
 
 pub struct Ended<'a> {
@@ -228,12 +230,23 @@ impl Store {
     /// Notes that the build is about to use its directories.
     pub async fn occupy(&self, request: &Request, place: &Place) -> Result<()> {
         sql!(
-            "INSERT INTO place (builder, worker, generation, busy, branch) VALUES ($1, $2, $3, 1, $4)
-             ON CONFLICT (builder, worker) DO UPDATE SET generation = $3, busy = 1, branch = $4",
+            "INSERT INTO place (builder, worker, generation, busy) VALUES ($1, $2, $3, 1)
+             ON CONFLICT (builder, worker) DO UPDATE SET generation = $3, busy = 1",
             &request.builder,
             request.worker.as_ref(),
             place.generation,
-            place.branch.as_ref(),
+        )
+        .run(self)
+        .await
+        .map(drop)
+    }
+
+    /// Notes that the head's directory is ready for the request's commit. If it has been condemned
+    /// since `place` was read, it stays so.
+    pub async fn move_head(&self, request: &Request, place: &Place) -> Result<()> {
+        sql!(
+            "UPDATE place SET branch = $3, commit_id = $4 WHERE builder = $1 AND worker = $2 AND ($5 = 1 OR coalesce(branch, '?') <> '')",
+            &request.builder, request.worker.as_ref(), &request.branch, &request.commit, place.is_condemned,
         )
         .run(self)
         .await
@@ -283,7 +296,7 @@ impl Store {
     }
 
     /// Stops waiting for workers that have been away for `grace` seconds: their builds are retried,
-    /// and experiments meant for them go to any worker.
+    /// and experiments meant for them, or for a worker that is held back, go to any worker.
     pub async fn give_up_on_absent(&self, grace: i64) -> Result<()> {
         let mut transaction = self.begin(Lock::Farm).await?;
         let overdue = "state = 'building' AND server IS NULL AND (not_before < $1 OR cancel = 1)";
@@ -294,7 +307,7 @@ impl Store {
         }
         sql!(
             "UPDATE request SET pinned = NULL WHERE state = 'queued' AND parent IS NOT NULL
-             AND pinned IN (SELECT name FROM worker WHERE (server IS NULL OR paused = 1) AND since < $1)",
+             AND pinned IN (SELECT name FROM worker WHERE paused = 1 OR draining = 1 OR (server IS NULL AND since < $1))",
             now() - grace,
         )
         .run(&mut transaction)
@@ -318,6 +331,25 @@ impl Store {
         Ok(requests)
     }
 
+    /// Gives back what this server holds and is not working on, as after a commit whose reply was lost:
+    /// the builds on one worker, or else the judgements.
+    pub async fn hand_back(&self, worker: Option<&str>, in_hand: &[i64]) -> Result<()> {
+        let mut transaction = self.begin(Lock::Farm).await?;
+        let held =
+            "server = $1 AND ((state = 'building' AND worker = $2) OR (state = 'judging' AND $2 IS NULL))";
+        for request in
+            select((&mut transaction).into(), held, vec![self.server.into(), worker.into()]).await?
+        {
+            if !in_hand.contains(&request.id) {
+                end(&mut transaction, &request, Outcome::Retry).await?;
+                sql!("UPDATE request SET server = NULL WHERE id = $1", request.id)
+                    .run(&mut transaction)
+                    .await?;
+            }
+        }
+        transaction.commit().await
+    }
+
     /// Puts off a judgement that could not be made, or with `None` gives it up.
     pub async fn defer_judgement(&self, request: &Request, seconds: Option<i64>) -> Result<()> {
         let mut transaction = self.begin(Lock::Farm).await?;
@@ -338,10 +370,12 @@ impl Store {
 
 async fn place(transaction: &mut Transaction, request: &Request) -> Result<Place> {
     let select = sql!(
-        "SELECT generation, busy = 1, branch FROM place WHERE builder = $1 AND worker = $2",
+        "SELECT generation, busy = 1, branch, commit_id FROM place WHERE builder = $1 AND worker = $2",
         &request.builder,
         request.worker.as_ref(),
     );
-    let (generation, busy, branch): (i64, _, _) = select.row(transaction).await?.unwrap_or_default();
-    Ok(Place { generation: generation as u32, busy, branch })
+    let (generation, busy, branch, commit): (i64, _, Option<String>, Option<String>) =
+        select.row(transaction).await?.unwrap_or_default();
+    let is_condemned = branch.as_deref() == Some("");
+    Ok(Place { generation: generation as u32, busy, last: branch.zip(commit.map(CommitId)), is_condemned })
 }

@@ -11,6 +11,7 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{Connection, SqlSafeStr};
+use tokio::sync::Semaphore;
 
 use crate::sql::{On, Pool, Transaction, sql};
 use crate::{Error, Objects, Result};
@@ -44,6 +45,8 @@ pub struct Store {
     /// The server in whose name it writes.
     pub(crate) server: Option<i64>,
     pub(crate) id: Arc<str>,
+    /// Logs wait here and not for a connection, so that other statements do not wait behind them all.
+    pub(crate) log_turns: Arc<Semaphore>,
 }
 
 fn migrator(migrations: Migrations) -> Migrator {
@@ -123,7 +126,8 @@ impl Store {
     }
 
     async fn on(pool: Pool) -> Result<Self> {
-        let mut store = Self { pool, objects: Objects::default(), server: None, id: "".into() };
+        let log_turns = Arc::new(Semaphore::new(if matches!(pool, Pool::Sqlite(_)) { 1 } else { 2 }));
+        let mut store = Self { pool, log_turns, objects: Objects::default(), server: None, id: "".into() };
         let select = || sql!("SELECT value FROM setting WHERE name = 'id'");
         if select().value::<String>(&store).await?.is_none() {
             let id = format!("{:016x}", fastrand::u64(..));

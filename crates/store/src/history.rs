@@ -7,7 +7,7 @@ use whobroke_model::{CommitId, Finding, Flake, Run, TestResults};
 
 use crate::database::Lock;
 use crate::sql::sql;
-use crate::{Line, Result, Store};
+use crate::{BuildId, Line, Result, Store};
 
 /// How many of a builder's latest builds make up a flake rate.
 const RECENT: u32 = 300;
@@ -76,18 +76,38 @@ impl Store {
     }
 
     /// How often the failure has lately shown as a flake, and how often it was surely absent. Runs
-    /// in which it was really broken count as neither.
-    pub async fn flake_record(&self, line: Line<'_>, step: &str, finding: &Finding) -> Result<(u32, u32)> {
+    /// in which it was really broken count as neither, nor do the experiments for the build under `inquiry`.
+    pub async fn flake_record(
+        &self,
+        line: Line<'_>,
+        step: &str,
+        finding: &Finding,
+        inquiry: Option<BuildId>,
+    ) -> Result<(u32, u32)> {
         let test = self.test_id(finding.test.as_deref()).await?;
-        let rows: Vec<(bool, bool, bool, Option<Vec<u8>>)> = sql!(format!("SELECT EXISTS (SELECT 1 FROM finding WHERE finding.step = step.id AND signature = $4),
+        let rows: Vec<(bool, bool, bool, Option<Vec<u8>>)> = sql!(
+            format!(
+                "SELECT EXISTS (SELECT 1 FROM finding WHERE finding.step = step.id AND signature = $4),
                     {has_rate},
                     step.result IN ('success', 'warnings') AND (reason <> 'partial' OR {has_rate}),
                     test_run.passed
              FROM build JOIN step ON step.build = build.id AND step.name = $3
              LEFT JOIN verdict ON verdict.build = coalesce(build.serves, build.id) AND verdict.signature = $4
              LEFT JOIN test_run ON test_run.step = step.id
-             WHERE builder = $1 AND recipe = $2 AND pull IS NULL AND step.result IN ('success', 'warnings', 'failure')
-             ORDER BY build.id DESC LIMIT $5", has_rate = self.has_rate()), line.builder, line.recipe, step, finding.signature.as_str(), RECENT).rows(self).await?;
+             WHERE builder = $1 AND recipe = $2 AND pull IS NULL AND coalesce(serves, -1) <> $6
+               AND step.result IN ('success', 'warnings', 'failure')
+             ORDER BY build.id DESC LIMIT $5",
+                has_rate = self.has_rate()
+            ),
+            line.builder,
+            line.recipe,
+            step,
+            finding.signature.as_str(),
+            RECENT,
+            inquiry.map_or(0, |build| build.0)
+        )
+        .rows(self)
+        .await?;
         let (mut failed, mut passed) = (0, 0);
         for (seen, flaky, step_passed, tests) in rows {
             failed += u32::from(seen && flaky);
@@ -110,7 +130,7 @@ impl Store {
         let mut flakes = Vec::new();
         for ((builder, signature), (recipe, step, finding)) in latest {
             let (failed, passed) =
-                self.flake_record(Line { builder: &builder, recipe: &recipe }, &step, &finding).await?;
+                self.flake_record(Line { builder: &builder, recipe: &recipe }, &step, &finding, None).await?;
             let (runs, Finding { test, headline, .. }) = (failed + passed, finding);
             flakes.extend((failed > 0).then(|| Flake {
                 builder,

@@ -85,7 +85,11 @@ impl Store {
         Ok(taken)
     }
 
-    pub async fn give_up_duty(&self, name: &str) -> Result<()> {
-        sql!("DELETE FROM duty WHERE name = $1 AND server = $2", name, self.server).run(self).await.map(drop)
+    /// Gives up one duty, or all.
+    pub async fn give_up_duty(&self, name: Option<&str>) -> Result<()> {
+        sql!("DELETE FROM duty WHERE (name = $1 OR $1 IS NULL) AND server = $2", name, self.server)
+            .run(self)
+            .await
+            .map(drop)
     }
 }

@@ -104,6 +104,7 @@ impl LogWriter {
     pub async fn flush(&mut self) -> Result<()> {
         let frame = if self.is_full() { self.seal().await? } else { self.piece()? };
         let Some(frame) = frame else { return Ok(()) };
+        let _turn = self.store.log_turns.acquire().await;
         let mut transaction = self.store.begin(Lock::None).await?;
         frame.save(&mut transaction).await?;
         transaction.commit().await
@@ -258,7 +259,9 @@ impl Store {
         if data.len() <= INLINE {
             return;
         }
-        let key = format!("{}/{}/{}-{position}.zst", self.id, step.0 / 1000, step.0);
+        // A server that was frozen must not overwrite what its successor has stored.
+        let key =
+            format!("{}/{}/{}-{position}-{}.zst", self.id, step.0 / 1000, step.0, self.server.unwrap_or(0));
         match self.objects.put(&key, Bytes::copy_from_slice(data)).await {
             Ok(true) => (*data, *object) = (Vec::new(), Some(key)),
             Ok(false) => {}

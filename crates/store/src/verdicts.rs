@@ -63,15 +63,15 @@ impl Store {
         transaction.commit().await
     }
 
-    /// Newest first.
-    pub async fn known_builds(&self, line: Line<'_>) -> Result<Vec<KnownBuild>> {
+    /// Newest first. The experiments for the build under `inquiry` are left out, so that an
+    /// investigation that starts over starts from the same place.
+    pub async fn known_builds(&self, line: Line<'_>, inquiry: BuildId) -> Result<Vec<KnownBuild>> {
         let select = sql!(
             "SELECT id, commit_id, result IN ('success', 'warnings') FROM build
-             WHERE builder = $1 AND recipe = $2 AND reason <> 'partial' AND pull IS NULL
+             WHERE builder = $1 AND recipe = $2 AND reason <> 'partial' AND pull IS NULL AND coalesce(serves, 0) <> $3
                AND (judged = 1 OR result IN ('success', 'warnings'))
              ORDER BY id DESC LIMIT 5000",
-            line.builder,
-            line.recipe,
+            line.builder, line.recipe, inquiry,
         );
         let known = |(id, commit, green)| KnownBuild { id: BuildId(id), commit: CommitId(commit), green };
         Ok(select.rows(self).await?.into_iter().map(known).collect())

@@ -195,13 +195,29 @@ async fn the_history_knows_tests_flakes_and_breakages(store: Store) {
     }
     assert_eq!(store.tests_like("0%").await.unwrap(), ["n\u{fffd}l 50%"]);
     let known: Vec<_> = store
-        .known_builds(LINE)
+        .known_builds(LINE, builds[1])
         .await
         .unwrap()
         .into_iter()
         .map(|build| (build.commit.0, build.green))
         .collect();
     assert_eq!(known, [("c".into(), true), ("b".into(), false), ("a".into(), true)]);
+
+    // An investigation that starts over does not take its own experiments for history.
+    let rerun = NewBuild {
+        line: LINE,
+        commit: &id("b"),
+        worker: "w",
+        reason: Reason::Experiment,
+        serves: Some(builds[1]),
+    };
+    let rerun = store.start_build(&rerun).await.unwrap().0;
+    let step = store.start_step(rerun, "s").await.unwrap();
+    finish(&store, (rerun, step), store.log_writer(step), &[], &TestResults::default()).await;
+    for (inquiry, known, passes) in [(builds[1], 3, 2), (builds[2], 4, 3)] {
+        assert_eq!(store.known_builds(LINE, inquiry).await.unwrap().len(), known);
+        assert_eq!(store.flake_record(LINE, "s", &finding, Some(inquiry)).await.unwrap(), (1, passes));
+    }
 
     let culprit = Commit { id: id("c"), ..Commit::default() };
     let failure = failure(
@@ -292,6 +308,7 @@ async fn a_request_is_built_once_and_a_dead_servers_work_goes_back(store: Store)
         let Commit { id, .. } = Clone::clone(commit);
         NewChange {
             commit,
+            unsettles: Some(vec![id.0.clone()]),
             requests: vec![NewRequest {
                 builder: "b".into(),
                 branch: "main".into(),
@@ -303,9 +320,13 @@ async fn a_request_is_built_once_and_a_dead_servers_work_goes_back(store: Store)
         }
     };
     let changes = commits.iter().zip([Clean::Objects, Clean::Nothing]).map(change).collect();
-    let advance = Advance { branch: "main", pull: None, from: None, to: &id("b"), changes };
+    let advance =
+        Advance { branch: "main", pull: None, is_rewritten: false, from: None, to: &id("b"), changes };
     let (one, two) = tokio::join!(server.advance(&advance), server.advance(&advance));
     assert_ne!(one.unwrap(), two.unwrap());
+
+    assert_eq!(server.unsettled("main", [&id("b"), &id("a")]).await.unwrap().unwrap(), ["b"]);
+    assert_eq!(server.unsettled("main", [&id("b"), &id("unknown")]).await.unwrap(), None);
 
     let oldest =
         async |store: &Store| store.request(store.candidates().await.unwrap()[0].id).await.unwrap().unwrap();
@@ -354,6 +375,10 @@ async fn a_request_is_built_once_and_a_dead_servers_work_goes_back(store: Store)
         [server.claim_judgements().await.unwrap().len(), server.claim_judgements().await.unwrap().len()],
         [1, 0]
     );
+    for (in_hand, again) in [(&[request.id][..], 0), (&[], 1)] {
+        server.hand_back(None, in_hand).await.unwrap();
+        assert_eq!(server.claim_judgements().await.unwrap().len(), again);
+    }
     let experiment =
         NewRequest { builder: "b".into(), parent: Some((request.id, 0)), ..NewRequest::default() };
     let asked = server.request_build(&experiment).await.unwrap();

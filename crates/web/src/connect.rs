@@ -44,7 +44,12 @@ pub(crate) async fn upgrade(
             ready(
                 message
                     .as_ref()
-                    .inspect_err(|error| tracing::info!(worker, %error, "a worker's connection has ended"))
+                    .inspect_err(|error| {
+                        // That a worker has gone is logged elsewhere.
+                        if !error.to_string().contains("reset") {
+                            tracing::warn!(worker, %error, "dropped the connection");
+                        }
+                    })
                     .is_ok(),
             )
         });

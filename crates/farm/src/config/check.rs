@@ -171,6 +171,9 @@ fn advice(message: &str) -> (String, String) {
         (Some(("invalid type: map", "a sequence")), _) => {
             ("this table is a list".to_owned(), "write it with double brackets: [[…]]".to_owned())
         }
+        (Some((problem, expected)), _) if expected.contains("nonzero") => {
+            (problem.to_owned(), "write a whole number above 0".to_owned())
+        }
         (Some((problem, expected)), _) => (problem.to_owned(), format!("write {expected}")),
         _ => (
             message.to_owned(),

@@ -209,6 +209,13 @@ impl Config {
 
     fn check_builder(&self, builder: &Builder, by_name: &HashMap<&str, &Builder>) -> Result<(), ConfigError> {
         let name = &builder.name;
+        if let Some(path) = builder.projects.iter().find(|project| project.contains('/')) {
+            return Err(self.refuse(
+                name,
+                format!("`{path}` cannot be one of its projects"),
+                "name top-level directories, without a slash",
+            ));
+        }
         if builder.pull_requests && self.forge.is_none() {
             return Err(self.refuse(
                 name,

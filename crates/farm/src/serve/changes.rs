@@ -90,6 +90,18 @@ impl Farm {
         let branches = self.mirror.repository.branches().await?;
         if trunk.is_empty() {
             *trunk = self.trunk(&branches).await;
+            let has_none = |builder: &&Builder| {
+                !branches.iter().any(|(branch, _)| config.watches(builder, branch, trunk))
+            };
+            let idle: Vec<&str> = config.builders.iter().filter(has_none).map(Builder::name).collect();
+            if !idle.is_empty() && !branches.is_empty() {
+                let some: Vec<&str> = branches.iter().take(20).map(|(name, _)| name.as_str()).collect();
+                tracing::warn!(
+                    builders = idle.join(", "),
+                    branches = some.join(", "),
+                    "no branch matches these builders' patterns"
+                );
+            }
         }
         for (branch, head) in &branches {
             let from = tips.get(branch).map(|(tip, _)| tip);
@@ -98,7 +110,11 @@ impl Farm {
             {
                 continue;
             }
-            let (commits, is_whole) = self.news(from, head).await?;
+            let is_forward = match from {
+                Some(from) => self.mirror.repository.is_ancestor(from, head).await,
+                None => false,
+            };
+            let (commits, is_whole) = self.news(from.filter(|_| is_forward), head).await?;
             let change = |commit| {
                 let occasion = Occasion { config, branch, trunk, commit, now: now_ms() };
                 let is_for_all = !is_whole && commit.id == *head;
@@ -106,10 +122,18 @@ impl Farm {
                 let wanted = |builder: &Builder| {
                     from.is_some() && builder.builds_commits() && (is_for_all || occasion.touches(builder))
                 };
-                NewChange { commit, requests: occasion.requests(COMMIT, wanted, |_| true) }
+                NewChange {
+                    commit,
+                    unsettles: occasion.unsettles().filter(|_| !is_for_all),
+                    requests: occasion.requests(COMMIT, wanted, |_| true),
+                }
             };
             let changes = commits.iter().map(change).collect();
-            if self.store().advance(&Advance { branch, pull: None, from, to: head, changes }).await? {
+            if self
+                .store()
+                .advance(&Advance { branch, pull: None, from, to: head, is_rewritten: !is_forward, changes })
+                .await?
+            {
                 tracing::info!(branch, head = head.0, commits = commits.len(), "the branch has moved");
             }
         }
@@ -125,9 +149,7 @@ impl Farm {
     /// The commits that are new on a branch, and whether they are all that has changed.
     async fn news(&self, from: Option<&CommitId>, head: &CommitId) -> Result<(Vec<Commit>, bool)> {
         let repository = &self.mirror.repository;
-        if let Some(from) = from
-            && repository.is_ancestor(from, head).await
-        {
+        if let Some(from) = from {
             let commits = repository.landed(from, head, MAX_COMMITS).await?;
             let is_whole = commits.first().is_some_and(|first| first.parents.first() == Some(from));
             return Ok((printable(commits), is_whole));

@@ -99,7 +99,9 @@ impl Farm {
         {
             return Ok((known.0, printable(vec![known.1]).remove(0)));
         }
-        self.mirror.refresh().await.map_err(|error| self.failed(error))?;
+        self.mirror.refresh().await.map_err(|error| {
+            Refusal::Conflict(format!("the repository cannot be fetched: {}", self.failed(error)))
+        })?;
         let branches = repository.branches().await.map_err(|error| self.failed(error))?;
         let trunk = self.trunk(&branches).await;
         let found = match &branch {

@@ -89,7 +89,12 @@ impl Farm {
             serves,
         };
         let pending = |request: &_| setup.status(&builder, request, "pending", "building");
-        let Some(claimed) = self.store().claim(&claim, pending).await? else { return Ok(false) };
+        let claimed = self.store().claim(&claim, pending).await;
+        if claimed.is_err() {
+            let kept = seat.requests();
+            self.insist("hand back a build", || self.store().hand_back(Some(&seat.name), &kept)).await;
+        }
+        let Some(claimed) = claimed? else { return Ok(false) };
         self.spawn_build(setup.clone(), slot, claimed, false);
         Ok(true)
     }
@@ -98,15 +103,14 @@ impl Farm {
 fn pair(setup: &Setup, free: &[Free], candidates: &[Candidate]) -> Vec<(usize, usize)> {
     assign(free, candidates, |candidate| {
         let builder = setup.builder(&candidate.builder);
-        // Where a builder has no workers, a pin names some server's machine.
-        let has = |name: &String| {
-            builder.is_some_and(|it| {
-                it.workers.is_empty() || it.workers.iter().any(|worker| worker.get_ref() == name)
-            })
+        let has_secrets = builder.is_some_and(Builder::has_secrets);
+        let can_take = |name: &String| match setup.post(name) {
+            Some(post) => {
+                post.builders.contains(&candidate.builder) && post.may_run(candidate.fork, has_secrets)
+            }
+            // It may be another server's machine.
+            None => builder.is_some_and(|builder| builder.workers.is_empty()),
         };
-        Needs {
-            has_secrets: builder.is_some_and(Builder::has_secrets),
-            is_pinned: candidate.pinned.as_ref().is_some_and(has),
-        }
+        Needs { has_secrets, is_pinned: candidate.pinned.as_ref().is_some_and(can_take) }
     })
 }

@@ -1,7 +1,7 @@
 //! Judges finished builds. An investigation asks for its builds through the queue, and numbers them.
 //! A server that takes it over starts from the beginning, and finds each of those builds done.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -34,11 +34,19 @@ impl Farm {
     pub(super) async fn judge(&self) {
         let mut running = FuturesUnordered::new();
         let (sender, mut claimed) = tokio::sync::mpsc::unbounded_channel();
+        let in_hand = RefCell::new(Vec::new());
         let claim = async {
             loop {
                 match self.store().claim_judgements().await {
-                    Ok(requests) => requests.into_iter().for_each(|request| drop(sender.send(request))),
-                    Err(error) => tracing::error!(%error, "cannot look for builds to judge"),
+                    Ok(requests) => {
+                        in_hand.borrow_mut().extend(requests.iter().map(|request| request.id));
+                        requests.into_iter().for_each(|request| drop(sender.send(request)));
+                    }
+                    Err(error) => {
+                        tracing::error!(%error, "cannot look for builds to judge");
+                        let kept = in_hand.borrow().clone();
+                        self.insist("hand back judgements", || self.store().hand_back(None, &kept)).await;
+                    }
                 }
                 nap(&self.wake.judge, TICK).await;
             }
@@ -47,14 +55,18 @@ impl Farm {
             loop {
                 tokio::select! {
                     Some(request) = claimed.recv() => running.push(self.judge_or_defer(request)),
-                    Some(()) = running.next() => self.wake.judge.notify_one(),
+                    Some(done) = running.next() => {
+                        in_hand.borrow_mut().retain(|id| *id != done);
+                        self.wake.judge.notify_one();
+                    }
                 }
             }
         };
         tokio::join!(claim, conduct);
     }
 
-    async fn judge_or_defer(&self, request: Request) {
+    /// Returns the request's id.
+    async fn judge_or_defer(&self, request: Request) -> i64 {
         let setup = self.setup();
         let judged = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(
             self.judge_one(&setup, &request),
@@ -64,7 +76,7 @@ impl Farm {
             judged.unwrap_or_else(|_| Err(Error::Request("the investigation crashed".to_owned())))
         else {
             self.wake.deliver.notify_one();
-            return;
+            return request.id;
         };
         let wait = (request.tries < MAX_TRIES).then(|| 2 << request.tries);
         tracing::error!(
@@ -75,6 +87,7 @@ impl Farm {
             "cannot judge the build"
         );
         self.insist("put off a judgement", || self.store().defer_judgement(&request, wait)).await;
+        request.id
     }
 
     async fn judge_one(&self, setup: &Setup, request: &Request) -> Result<()> {
@@ -202,7 +215,7 @@ impl Queue<'_> {
             tokio::time::sleep(TICK / 10).await;
         }
         let done = work.await;
-        self.farm.insist("unlock the ledger", || store.give_up_duty(LEDGER)).await;
+        self.farm.insist("unlock the ledger", || store.give_up_duty(Some(LEDGER))).await;
         done
     }
 }

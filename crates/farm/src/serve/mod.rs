@@ -2,7 +2,7 @@
 //!
 //! All that matters is in the database, so a server may die at any point. `changes` and `pulls` turn
 //! commits into requests by the rules in `schedule`; `roster` keeps the workers; `dispatch` pairs the
-//! two as `assign` says; `site` carries a build out; `judge` investigates it, asking for more builds
+//! two as `assign` says; `prepare` and `site` carry a build out; `judge` investigates it, asking for more builds
 //! through the same queue; and `chores` renews the lease, delivers and tidies up.
 
 mod assign;
@@ -13,6 +13,7 @@ mod dispatch;
 mod gate;
 mod judge;
 mod metrics;
+mod prepare;
 mod pulls;
 mod roster;
 mod schedule;
@@ -174,6 +175,9 @@ impl Farm {
                 async { tokio::join!(self.watch_changes(), self.judge(), self.deliver(), self.tidy()) };
             self.draining.run_until_cancelled(duties).await;
             listener.inspect(|listener| listener.abort());
+            // The last builds may take hours, and the other servers need not wait for them.
+            self.insist("hand over the investigations", || self.store().hand_back(None, &[])).await;
+            self.insist("hand over the duties", || self.store().give_up_duty(None)).await;
             self.wind_up().await;
         };
         let is_deposed = tokio::select! {

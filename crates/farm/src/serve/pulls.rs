@@ -1,7 +1,7 @@
 //! Turns new pull requests, and pushes to them, into requests.
 
 use whobroke_forge::{Forge, Pull};
-use whobroke_model::{Clean, Commit, CommitId};
+use whobroke_model::CommitId;
 use whobroke_store::{Advance, NewChange, now_ms};
 
 use super::schedule::{Occasion, PULL};
@@ -67,11 +67,7 @@ impl Farm {
         commit.paths = own.iter().filter(|it| it.parents.len() < 2).flat_map(|it| it.paths.clone()).collect();
         commit.paths.sort();
         commit.paths.dedup();
-        let whole = Commit {
-            body: own.iter().map(|it| format!("{}\n{}\n", it.subject, it.body)).collect(),
-            ..commit.clone()
-        };
-        let occasion = Occasion { config, branch: &pull.base, trunk, commit: &whole, now: now_ms() };
+        let occasion = Occasion { config, branch: &pull.base, trunk, commit: &commit, now: now_ms() };
         let takes_forks = |builder: &Builder| {
             builder.workers.iter().any(|name| setup.post(name.get_ref()).is_some_and(|post| post.forks))
         };
@@ -82,14 +78,19 @@ impl Farm {
         for request in &mut requests {
             (request.branch, request.pull, request.fork, request.body) =
                 (branch.to_owned(), Some(pull.number), pull.is_fork, body.clone());
-            // No fork inherits what another left behind.
-            request.clean = if pull.is_fork { Clean::Everything } else { request.clean };
         }
         let builders = requests.len();
-        let changes = vec![NewChange { commit: &commit, requests }];
+        let changes = vec![NewChange { commit: &commit, unsettles: None, requests }];
         if self
             .store()
-            .advance(&Advance { branch, pull: Some(pull.number), from, to: &pull.head, changes })
+            .advance(&Advance {
+                branch,
+                pull: Some(pull.number),
+                from,
+                to: &pull.head,
+                is_rewritten: false,
+                changes,
+            })
             .await?
         {
             tracing::info!(

@@ -70,6 +70,10 @@ impl Seat {
         self.load.borrow().builds.len()
     }
 
+    pub fn requests(&self) -> Vec<i64> {
+        self.load.borrow().builds.iter().filter_map(|(_, request, _)| *request).collect()
+    }
+
     pub fn is_idle(&self) -> bool {
         let load = self.load.borrow();
         load.is_ready && load.builds.is_empty()
@@ -214,6 +218,7 @@ impl Farm {
             Ok(false) if self.draining.is_cancelled() => "the server is shutting down".to_owned(),
             Ok(false) => "another server of this farm still has a worker with this name".to_owned(),
             Err(error) => {
+                self.insist("hand back builds", || self.store().hand_back(Some(name), &[])).await;
                 seat.signals.closed.cancel();
                 self.keep_seat_to_the_end(&seat).await;
                 return Err(error.to_string());

@@ -13,7 +13,7 @@ pub(super) const PULL: &str = "pull";
 const DAY: i64 = 24 * 3600;
 
 /// Whether an incremental build cannot be trusted after this commit.
-pub(super) fn needs_clean(commit: &Commit) -> bool {
+fn needs_clean(commit: &Commit) -> bool {
     let is_cmake = |path: &String| {
         path.rsplit('/').next() == Some("CMakeLists.txt")
             || path.ends_with(".cmake")
@@ -53,6 +53,17 @@ impl Config {
 }
 
 impl Occasion<'_> {
+    /// The projects whose incremental builds cannot be trusted across the commit; `None` for all.
+    pub fn unsettles(&self) -> Option<Vec<String>> {
+        if !needs_clean(self.commit) {
+            return Some(Vec::new());
+        }
+        // An empty commit that asks for a clean build asks it of everyone, and LLVM's `cmake` serves all projects.
+        let touched = projects(self.commit, &self.config.source.name());
+        Some(touched)
+            .filter(|touched| !touched.is_empty() && touched.iter().all(|project| project != "cmake"))
+    }
+
     pub fn touches(&self, builder: &Builder) -> bool {
         let touched = projects(self.commit, &self.config.source.name());
         builder.projects.is_empty() || builder.projects.iter().any(|project| touched.contains(project))
@@ -79,13 +90,17 @@ impl Occasion<'_> {
             .map(Builder::name)
             .collect();
         let body = Brief { commit: self.commit.clone(), ..Brief::default() }.body();
-        let is_dirty = scheduler != NIGHTLY && needs_clean(self.commit);
         let request = |builder: &Builder| NewRequest {
             builder: builder.name().to_owned(),
             branch: self.branch.to_owned(),
             commit: self.commit.id.clone(),
             scheduler,
-            clean: if is_dirty && builder.clean == Cleaning::Auto { Clean::Objects } else { Clean::Nothing },
+            // The directory last built another pull request, on another base.
+            clean: if scheduler == PULL && builder.clean == Cleaning::Auto {
+                Clean::Objects
+            } else {
+                Clean::Nothing
+            },
             waits: first(builder).is_some(),
             not_before: self
                 .quiet(builder)

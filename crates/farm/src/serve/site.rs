@@ -1,29 +1,20 @@
-//! One build on one of the farm's workers: its directory, its checkout, its steps, and what becomes
-//! of it if the worker is lost.
+//! One build on one of the farm's workers, and what becomes of it if the worker is lost.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use whobroke_model::{Clean, ExcerptLine, Finding, Kind, Outcome, Signature, Step};
-use whobroke_store::{Claimed, Ended, Intention, Place, Request, StoredStep};
-use whobroke_worker::{Checkout, Lost, Masker, Site};
+use whobroke_model::Outcome;
+use whobroke_store::{Claimed, Ended, Intention, Request};
+use whobroke_worker::{Lost, Masker, Site};
 
+use super::prepare::{Preparation, directory};
 use super::roster::Slot;
 use super::schedule::COMMIT;
-use super::{Brief, Farm, Setup, reference};
+use super::{Brief, Farm, Setup};
 use crate::build::Build;
-use crate::config::{Builder, Cleaning};
+use crate::config::Builder;
 use crate::delivery::Notice;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::inquiry::CHECKOUT_RULE;
-
-/// A request whose builds are lost this often may be what kills its workers.
-const MAX_LOSSES: u32 = 10;
-
-fn directory(kind: &str, place: &Place) -> String {
-    if place.generation == 0 { kind.to_owned() } else { format!("{kind}-{}", place.generation) }
-}
 
 impl Setup {
     /// The commit status to post for a build that no investigation asked for, if any are posted.
@@ -211,139 +202,4 @@ impl Farm {
         };
         if prepared.passed() { Ok(build.run(&mut site, &earlier).await?.0) } else { Ok(prepared) }
     }
-}
-
-/// What happens before the builder's first step.
-struct Preparation<'a> {
-    farm: &'a Farm,
-    setup: &'a Setup,
-    request: &'a Request,
-    kind: &'a str,
-    place: Place,
-    log: Vec<u8>,
-}
-
-impl Preparation<'_> {
-    /// It shows as a step, unless it has neither a checkout nor a failure to show.
-    async fn run(
-        mut self,
-        build: &mut Build<'_>,
-        site: &mut Site,
-        stored: Option<&StoredStep>,
-        brief: &Brief,
-    ) -> Result<Outcome> {
-        let (name, started, mut id) =
-            (build.builder.checkout_step(), Instant::now(), stored.map(|stored| stored.id));
-        if id.is_none() && build.builder.checkout {
-            id = Some(build.store.start_step(build.id, &name).await?);
-        }
-        let result = match self.prepare(build, site).await? {
-            _ if build.cancel.is_cancelled() => Outcome::Cancelled,
-            true => Outcome::Success,
-            false => Outcome::Exception,
-        };
-        let id = match id {
-            Some(id) => id,
-            None if result.failed() => build.store.start_step(build.id, &name).await?,
-            None => return Ok(result),
-        };
-        let step =
-            Step { name, result, seconds: started.elapsed().as_secs_f64(), first_line: 1, ..Step::default() };
-        let log = build.masker.whole(self.log);
-        let lines: Vec<String> = String::from_utf8_lossy(&log).lines().map(whobroke_triage::safe).collect();
-        let mut finished = build.without_a_command(id, step);
-        lines.iter().for_each(|line| finished.log.push(format!("{line}\n").as_bytes()));
-        finished.explanation.findings.extend(result.failed().then(|| failure(lines)));
-        // An experiment without steps is one more commit that cannot be tested.
-        build.finish_step(id, finished, None, result.failed() && brief.serves.is_none()).await?;
-        Ok(result)
-    }
-
-    fn complain(&mut self, problem: impl std::fmt::Display) -> bool {
-        self.log.extend(format!("error: {problem}\n").bytes());
-        false
-    }
-
-    async fn prepare(&mut self, build: &mut Build<'_>, site: &mut Site) -> Result<bool> {
-        if self.request.tries >= MAX_LOSSES {
-            return Ok(self.complain(format!(
-                "the worker or the server was lost in {MAX_LOSSES} builds of this commit"
-            )));
-        }
-        if self.place.busy && !site.sweep(&build.mark).await? {
-            for kind in ["head", "experiment", "pull", "fork"] {
-                site.remove(&directory(kind, &self.place)).await?.ok();
-            }
-            self.place.generation += 1;
-            build.directory = directory(self.kind, &self.place);
-        }
-        build.store.occupy(self.request, &self.place).await?;
-        let last = self.place.branch.as_deref().filter(|_| self.kind == "head");
-        build.clean = build.clean.max(match last {
-            Some("") => Clean::Everything,
-            Some(other) if other != build.branch && build.builder.clean == Cleaning::Auto => Clean::Objects,
-            _ => Clean::Nothing,
-        });
-        if build.clean == Clean::Everything
-            && let Err(problem) = site.remove(&build.directory).await?
-        {
-            return Ok(self.complain(problem));
-        }
-        let is_ready = !build.builder.checkout || self.check_out(build, site).await?;
-        if is_ready && self.kind == "head" && self.place.branch.as_deref() != Some(build.branch) {
-            self.place.branch = Some(build.branch.to_owned());
-            build.store.occupy(self.request, &self.place).await?;
-        }
-        Ok(is_ready)
-    }
-
-    async fn check_out(&mut self, build: &Build<'_>, site: &mut Site) -> Result<bool> {
-        let (commit, reference, mirror) = (&build.commit.id, reference(self.request), &self.farm.mirror);
-        // A worker that takes forks never sees the login in the repository's URL.
-        let url = match self.setup.post(build.worker) {
-            Some(post) if !post.forks => build.config.source.as_os_str().to_string_lossy().into_owned(),
-            _ => self.setup.repository(),
-        };
-        let mut checkout = Checkout {
-            url: &url,
-            commit: &commit.0,
-            reference: &reference,
-            directory: &build.directory,
-            environment: &build.environment(site.root().is_some()),
-            cancel: build.cancel,
-            log: Vec::new(),
-        };
-        let is_there = match site.root().map(|root| root.join(&build.directory)) {
-            None => checkout.fetch(site).await?,
-            Some(path) => {
-                let here = async {
-                    mirror.require(commit, &reference).await?;
-                    mirror.check_out(&path, commit).await
-                };
-                build
-                    .cancel
-                    .run_until_cancelled(here)
-                    .await
-                    .is_some_and(|done| done.map_err(|error| self.complain(error)).is_ok())
-            }
-        };
-        let is_ready = is_there && (build.clean != Clean::Objects || checkout.clean(site).await?);
-        self.log.extend(checkout.log);
-        if is_ready {
-            self.log.extend(format!("checked out {commit}\n").bytes());
-        }
-        Ok(is_ready)
-    }
-}
-
-fn failure(log: Vec<String>) -> Finding {
-    let said = log.iter().find(|text| text.starts_with("fatal:") || text.starts_with("error:"));
-    let headline = format!(
-        "the build could not start: {}",
-        said.map_or("git failed", |text| &text[..text.floor_char_boundary(300)])
-    );
-    let skipped = log.len().saturating_sub(10);
-    let excerpt =
-        log.into_iter().zip(1..).skip(skipped).map(|(text, line)| ExcerptLine { line, text }).collect();
-    Finding { excerpt, ..Finding::new(Kind::Vcs, CHECKOUT_RULE, headline, Signature::of(&[CHECKOUT_RULE])) }
 }

@@ -143,6 +143,7 @@ CREATE TABLE place (
     generation BIGINT NOT NULL DEFAULT 0,
     busy BIGINT NOT NULL DEFAULT 0,
     branch TEXT,
+    commit_id TEXT,
     PRIMARY KEY (builder, worker)
 );
 
@@ -166,6 +167,7 @@ CREATE TABLE change (
     author TEXT NOT NULL,
     message TEXT NOT NULL,
     files TEXT NOT NULL,
+    unsettles TEXT NOT NULL,
     committed BIGINT NOT NULL,
     seen BIGINT NOT NULL
 );

@@ -103,12 +103,14 @@ pub(super) fn worker(stored: &StoredWorker, setup: &Setup, servers: &[i64]) -> V
     let pairs = servers
         .iter()
         .flat_map(|server| builders.iter().map(move |id| json!({"builderid": id, "masterid": server})));
-    json!({
+    let mut worker = json!({
         "workerid": stored.id, "name": stored.name, "paused": stored.paused, "pause_reason": null, "graceful": stored.draining,
-        "connected_to": stored.server.iter().map(|server| json!({"masterid": server})).collect::<Value>(),
-        "configured_on": pairs.collect::<Value>(),
-        "workerinfo": serde_json::from_str::<Value>(&stored.info).unwrap_or_default(),
-    })
+    });
+    // `json!` would copy these, and a lab has thousands.
+    worker["connected_to"] = stored.server.iter().map(|server| json!({"masterid": server})).collect();
+    worker["configured_on"] = pairs.collect();
+    worker["workerinfo"] = serde_json::from_str(&stored.info).unwrap_or_default();
+    worker
 }
 
 /// Rows of a view, by field name.

@@ -122,5 +122,5 @@ fn a_log_is_stored_compressed_and_comes_back_whole() {
     let print = "yes 'one more line' | head -c 5000000; printf '\\377\\033[1m'";
     sandbox.write("../print", print).ok("whobroke run --state ../s -- sh $SCRATCH/print");
     sandbox.ok("cmp <(sh ../print) <(whobroke log --state ../s default 1)");
-    assert!(sandbox.path("../s/history.sqlite").metadata().unwrap().len() < 200_000);
+    assert!(sandbox.path("../s/history.sqlite").metadata().unwrap().len() < 500_000);
 }

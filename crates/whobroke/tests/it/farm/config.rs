@@ -70,6 +70,8 @@ fn each_mistake_is_shown_at_its_line() {
         (plain("matrix = { a = [] } # here"), "has no values"),
         (plain(&huge), "more than 10000"),
         (plain("matrix = { a = [1] }\nexclude = [{ a = 2 }] # here"), "excludes nothing"),
+        (plain("projects = ['llvm/']").replace("'b'", "'b' # here"), "without a slash"),
+        (plain("") + "[server]\nlocal_builds = 0 # here", "a whole number above 0"),
         (plain("after = 'b' # here"), "in a circle"),
         (plain("after = 'c' # here"), "no builder `c`"),
         (plain("nightly = '24:00' # here"), "not a time of day"),

@@ -226,3 +226,71 @@ fn only_a_signed_webhook_makes_the_server_look() {
     farm.settle();
     assert_eq!(farm.commits("b")[1..], [commit]);
 }
+
+#[test]
+fn a_directory_is_cleaned_whenever_it_crosses_a_cmake_change() {
+    let sandbox = Sandbox::repository(&[]);
+    let base = sandbox.ok("git rev-parse HEAD");
+    let keys = "workers = ['v', 'w']\nprojects = ['llvm']\ncommits = false";
+    let farm = Farm::start(
+        &sandbox,
+        &(LOCAL.replace("'w'", "'v'") + LOCAL + &builder("b", keys, "echo $BUILDBOT_CLEAN_OBJ")),
+    );
+    farm.sees(&base);
+    let [other, own, plain, shared] =
+        ["libc/CMakeLists.txt", "llvm/CMakeLists.txt", "llvm/a.c", "cmake/a.cmake"]
+            .map(|path| sandbox.commit(path, &[(path, "")]));
+    farm.sees(&shared);
+    let builds = [
+        ("v", &base, "1"),
+        ("w", &base, "1"),
+        ("v", &other, ""),
+        ("v", &own, "1"),
+        ("v", &plain, ""),
+        ("w", &plain, "1"),
+        ("v", &base, "1"),
+        ("v", &plain, "1"),
+        ("w", &shared, "1"),
+    ];
+    for ((worker, commit, cleans), number) in builds.into_iter().zip(1..) {
+        farm.post("builders/b/force", &json!({"worker": worker, "commit": commit}).to_string());
+        farm.build("b", number);
+        assert_eq!(farm.log("b", number, "s").trim(), cleans, "build {number}");
+    }
+}
+
+#[test]
+fn an_investigation_leaves_a_worker_that_is_drained_or_taken_from_the_builder() {
+    for by_reload in [false, true] {
+        let sandbox = project(&[]);
+        let run = format!("test -e t/new && {{ {}; }}; sh check", gate("go"));
+        let config = |keys: &str| {
+            format!("lease = '3s'\n{}{LOCAL}{}", LOCAL.replace("'w'", "'v'"), builder("b", keys, &run))
+        };
+        let farm = Farm::start(&sandbox, &config("workers = ['v', 'w']"));
+        farm.build("b", 1);
+        let culprit = sandbox.commit("break it", &[("t/new", "false")]);
+        sandbox.arrive("go");
+        farm.configure(&config(""));
+        farm.post(if by_reload { "reload" } else { "workers/v/drain" }, "");
+        sandbox.open("go");
+        assert_eq!(verdicts(&farm.failures("b", 2)), [("new", "introduced", &culprit[..])]);
+    }
+}
+
+#[test]
+fn a_force_push_drops_the_queued_commits_and_a_pattern_without_a_branch_is_told() {
+    let sandbox = Sandbox::repository(&[]);
+    let config = builder("b", "workers = ['w']\nmerge = false", "true")
+        + &builder("typo", "branches = ['mian']", "true");
+    let mut farm = Farm::start(&sandbox, &(LOCAL.to_owned() + &config));
+    farm.build("b", 1);
+    farm.post("workers/w/pause", "");
+    farm.sees(&sandbox.commit("doomed", &[]));
+    let head = sandbox.ok("git commit -q --amend --allow-empty -m anew && git rev-parse HEAD");
+    farm.sees(&head);
+    farm.post("workers/w/resume", "");
+    farm.settle();
+    assert_eq!(farm.commits("b")[1..], [head]);
+    farm.server().says(r#""builders":"typo","branches":"main""#);
+}

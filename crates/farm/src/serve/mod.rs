@@ -168,7 +168,7 @@ impl Farm {
     /// and builds the runtime's others.
     pub async fn run(self: Arc<Self>, stock_workers: Option<TcpListener>) -> Result<()> {
         let mut lease = tokio::spawn(self.clone().keep_lease());
-        let dispatcher = tokio::spawn(self.clone().dispatch());
+        let mut dispatcher = tokio::spawn(self.clone().dispatch());
         let listener = stock_workers.map(|listener| tokio::spawn(self.clone().listen(listener)));
         let work = async {
             let duties =
@@ -180,17 +180,21 @@ impl Farm {
             self.insist("hand over the duties", || self.store().give_up_duty(None)).await;
             self.wind_up().await;
         };
-        let is_deposed = tokio::select! {
-            () = work => false,
-            _ = &mut lease => true,
+        // A server that goes on without either of these would look healthy, and hold work that nobody does.
+        let crash =
+            |panic: tokio::task::JoinError| Error::Request(format!("the server has crashed: {panic}"));
+        let failure = tokio::select! {
+            () = work => None,
+            ended = &mut lease => Some(ended.map_or_else(crash, |()| whobroke_store::Error::Deposed.into())),
+            ended = &mut dispatcher => ended.err().map(crash),
         };
         self.draining.cancel();
         self.aborting.cancel();
         self.wind_up().await;
         lease.abort();
         dispatcher.abort();
-        if is_deposed {
-            return Err(Error::Store(whobroke_store::Error::Deposed));
+        if let Some(failure) = failure {
+            return Err(failure);
         }
         self.store().leave().await?;
         tokio::time::timeout(TICK * 5, async { tokio::join!(self.reader.close(), self.store().close()) })

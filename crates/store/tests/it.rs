@@ -438,3 +438,20 @@ async fn builds_are_selected_by_buildbots_fields_and_expire(store: Store) {
     assert_eq!(store.expire_builds(now() + 1).await.unwrap(), 3);
     assert_eq!(store.builds(None, None, 9).await.unwrap()[0].1.number, 4);
 }
+
+#[tokio::test]
+async fn a_chunk_stays_in_the_database_while_the_log_store_is_down() {
+    let folder = tempfile::tempdir().unwrap();
+    let chunks = folder.path().join("chunks");
+    let store = Store::open(&folder.path().join("history"))
+        .await
+        .unwrap()
+        .with_objects(Objects::directory(&chunks).unwrap());
+    std::fs::remove_dir(&chunks).and_then(|()| std::fs::write(&chunks, "")).unwrap();
+    let (ids, mut random, mut read) = (start(&store, "c").await, fastrand::Rng::with_seed(1), Vec::new());
+    let (mut log, text) = (store.log_writer(ids.1), (0..50_000).map(|_| random.u8(..)).collect::<Vec<_>>());
+    log.push(&text);
+    finish(&store, ids, log, &[], &TestResults::default()).await;
+    store.read_log(ids.1, &mut read).await.unwrap();
+    assert!(read == text);
+}

@@ -163,7 +163,7 @@ fn a_server_judges_pull_requests_against_their_base_and_keeps_forks_from_secrets
         builder(
             "b",
             "workers = ['sandboxed', 'trusted']\npull_requests = true\nsecret_files = { UPLOAD = 'upload' }",
-            "echo secret of ${#UPLOAD} from $(git remote get-url origin); sh check",
+            "echo secret of ${#UPLOAD} from $(git remote get-url origin) $(ls left 2>&-); touch left; sh check",
         ),
     ];
     let farm = Farm::start(&sandbox, &config.concat());
@@ -212,7 +212,7 @@ fn a_server_judges_pull_requests_against_their_base_and_keeps_forks_from_secrets
     farm.post(&format!("builders/b/builds/{}/rebuild", before + 1), "");
     for number in [before + 1, before + 2] {
         assert_eq!(farm.build("b", number)["worker"], "sandboxed");
-        assert!(farm.log("b", number, "s").starts_with(&format!("secret of 0 from {url}/bot/r.git")));
+        assert!(farm.log("b", number, "s").starts_with(&format!("secret of 0 from {url}/bot/r.git\n")));
     }
     assert_eq!(farm.get("/api/v2/workers/sandboxed/builds")["meta"]["total"], 2);
     assert_eq!(farm.try_post("builders/b/force", &json!({"commit": theirs}).to_string()).0, 400);

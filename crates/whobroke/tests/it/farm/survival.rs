@@ -205,3 +205,33 @@ fn kills_at_random_points_leave_one_right_comment() {
     assert!(comments.len() == 1 && comments[0].contains(link), "{comments:?}");
     assert!(farm.call(link.strip_prefix("https://lab.example.test").unwrap(), "").1.contains("FAIL: new"));
 }
+
+#[test]
+fn a_directory_whose_processes_cannot_be_killed_is_given_up() {
+    let sandbox = Sandbox::repository(&[]);
+    let run = format!("echo ${{PWD##*/}}; test $BUILDBOT_BUILDNUMBER = 2 || {{ {}; }}", gate("never"));
+    let farm = Farm::start(&sandbox, &(worker("w", "") + &builder("b", "workers = ['w']", &run)));
+    let first = farm.worker("4.3.0", "w");
+    sandbox.arrive("never");
+    drop(first);
+    // No process has a number this high, so the worker finds one that never dies.
+    sandbox.write("../bin/grep", "#!/bin/sh\necho /proc/99999999/environ\n").ok("chmod +x ../bin/grep");
+    let _again = sandbox
+        .spawn("w", "rm w/twistd.pid; PATH=$PWD/bin:$PATH exec buildbot-worker-4.3.0 start --nodaemon w");
+    assert_eq!((farm.result("b", 2), farm.log("b", 2, "s")), ("success".to_owned(), "head-1\n".to_owned()));
+}
+
+#[test]
+fn a_build_that_keeps_killing_its_worker_ends_as_infrastructure() {
+    let sandbox = Sandbox::repository(&[]);
+    let run = "test $BUILDBOT_SCHEDULER = retry || kill -KILL $PPID";
+    let farm =
+        Farm::start(&sandbox, &(worker("w", "") + &builder("b", "workers = ['w']\ncheckout = false", run)));
+    for _ in 0..10 {
+        assert_eq!(farm.start_worker(OURS, "w", "w", PASSWORD).exit_code(), None);
+    }
+    let _worker = farm.worker(OURS, "w");
+    let failures = farm.failures("b", 11);
+    assert_eq!(verdicts(&failures), [("vcs", "infrastructure", "")]);
+    assert!(text(&failures[0]["finding"]["headline"]).contains("lost in 10 builds"));
+}

@@ -128,7 +128,9 @@ class Lab:
 
     def serve(self) -> subprocess.Popen[bytes]:
         server = self.spawn("server", self.whobroke, "serve", "--config", "whobroke.toml", "--state", "state")
-        wait_until(lambda: request(f"{self.url}/healthz").read(), 60, 0.02)
+        wait_until(lambda: server.poll() is not None or request(f"{self.url}/healthz").read(), 60, 0.02)
+        if server.poll() is not None:
+            raise RuntimeError(f"the server ended:\n{(self.folder / 'server.log').read_text()[-1000:]}")
         return server
 
     def stock_worker(self, name: str, port: int) -> subprocess.Popen[bytes]:

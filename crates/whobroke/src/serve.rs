@@ -68,13 +68,24 @@ fn runtime(name: &str) -> Result<Runtime> {
 }
 
 /// After a restart all workers come at once, so the backlog is long.
-fn listen(address: SocketAddr) -> Result<TcpListener> {
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
-    socket
-        .bind(address)
-        .and_then(|()| socket.listen(4096))
-        .with_context(|| format!("cannot listen on {address}"))
+    socket.bind(address).and_then(|()| socket.listen(4096))
+}
+
+/// A server that was killed a moment ago may not have let go of its address yet.
+fn listen(address: SocketAddr) -> Result<TcpListener> {
+    for _ in 0..30 {
+        match bind(address) {
+            Err(error) if error.kind() == std::io::ErrorKind::AddrInUse => {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+            }
+            Ok(listener) => return Ok(listener),
+            Err(_) => break,
+        }
+    }
+    bind(address).with_context(|| format!("cannot listen on {address}"))
 }
 
 #[derive(clap::Args)]

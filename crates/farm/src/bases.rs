@@ -27,7 +27,7 @@ impl Engine<'_> {
             Some(oldest) => self.mirror.repository.range(oldest, &self.head.id, MAX_RANGE).await?,
             None => Vec::new(),
         };
-        Ok(Bases { range: Range::new(bases, printable(commits)), judged })
+        Ok(Bases { range: Range::new(bases, all_printable(commits)), judged })
     }
 
     /// The nearest ancestor that was judged, and the nearest that was green.
@@ -59,9 +59,10 @@ impl Engine<'_> {
 }
 
 /// A commit's words end up in reports, as a log's do.
-pub(crate) fn printable(mut commits: Vec<Commit>) -> Vec<Commit> {
-    for commit in &mut commits {
-        (commit.subject, commit.author) = (safe(&commit.subject), safe(&commit.author));
-    }
-    commits
+pub(crate) fn printable(commit: Commit) -> Commit {
+    Commit { subject: safe(&commit.subject), author: safe(&commit.author), ..commit }
+}
+
+pub(crate) fn all_printable(commits: Vec<Commit>) -> Vec<Commit> {
+    commits.into_iter().map(printable).collect()
 }

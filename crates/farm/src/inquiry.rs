@@ -234,7 +234,7 @@ impl<'a> Inquiry<'a> {
     async fn experiment(&self, investigation: &mut Investigation, serves: BuildId) -> Result<Vec<Built>> {
         let mut experiments = Vec::new();
         while let Some(next) = investigation.next().filter(|_| !self.is_cancelled.get()) {
-            let commit = printable(vec![self.engine.mirror.repository.commit(&next.commit).await?]).remove(0);
+            let commit = printable(self.engine.mirror.repository.commit(&next.commit).await?);
             let purpose = match investigation.trials().iter().any(|trial| trial.commit == commit.id) {
                 _ if next.clean => "clean build",
                 true => "again",

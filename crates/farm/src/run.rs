@@ -115,8 +115,7 @@ impl<'a> Engine<'a> {
         }
         mirror.refresh().await?;
         let revision = request.revision.as_ref().unwrap_or(&config.head);
-        let head =
-            printable(vec![mirror.repository.commit(&mirror.obtain(revision).await?).await?]).remove(0);
+        let head = printable(mirror.repository.commit(&mirror.obtain(revision).await?).await?);
         mirror.set_head(&head.id).await?;
         let since = match &request.since {
             Some(name) => {

@@ -14,7 +14,6 @@ ALTER TABLE step ADD COLUMN finished INTEGER;
 
 -- Where `size` is set, `position` is the chunk's offset in the log; otherwise chunks count from 0.
 ALTER TABLE log_chunk ADD COLUMN size INTEGER;
-ALTER TABLE log_chunk ADD COLUMN line_feeds INTEGER;
 -- Where it is set, the frame is this object's content, and `data` is empty.
 ALTER TABLE log_chunk ADD COLUMN object TEXT;
 

@@ -187,6 +187,7 @@ impl Store {
     pub async fn unsettled(&self, branch: &str, commits: [&CommitId; 2]) -> Result<Option<Vec<String>>> {
         let mut ends = Vec::new();
         for commit in commits {
+            // `+ 0` keeps SQLite on the index of commits, where it would walk the branch's ids.
             let select =
                 sql!("SELECT max(id + 0) FROM change WHERE commit_id = $2 AND branch = $1", branch, commit);
             let Some(Some(id)) = select.value::<Option<i64>>(self).await? else { return Ok(None) };

@@ -1,6 +1,6 @@
 //! Logs, as compressed chunks that can each be read alone and found by line.
 //!
-//! While a chunk fills, its pieces are stored in the database every few seconds. The whole chunk
+//! While a chunk fills, its pieces are stored in the database every second. The whole chunk
 //! then replaces them. A reader keeps a byte offset, so it does not notice.
 
 use std::io::Write;
@@ -61,13 +61,12 @@ impl Frame {
                 .await?;
         }
         sql!(
-            "INSERT INTO log_chunk (step, position, first_line, size, line_feeds, data, object)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)",
+            "INSERT INTO log_chunk (step, position, first_line, size, data, object)
+             VALUES ($1, $2, $3, $4, $5, $6)",
             self.step,
             self.position,
             self.line,
             self.size,
-            self.line_feeds,
             self.data,
             self.object.as_ref(),
         )

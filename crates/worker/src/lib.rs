@@ -19,5 +19,5 @@ pub use command::{Ending, Event};
 pub use job::{Environment, Job, Program, expand, literal};
 pub use link::{Info, Link, Signals};
 pub use local::{Local, remove};
-pub use mask::{Masker, secrets_among};
+pub use mask::Masker;
 pub use site::{Lost, Site};

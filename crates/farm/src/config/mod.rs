@@ -50,11 +50,14 @@ pub struct Config {
     pub(crate) document: Document,
 }
 
+/// The usual names of the branch that changes land on, in order of preference.
+pub(crate) const TRUNKS: [&str; 3] = ["main", "master", "trunk"];
+
 impl Config {
     /// Whether the branch is one that changes land on, and not someone's work in progress.
     pub(crate) fn tracks(&self, branch: &str) -> bool {
         if self.branches.is_empty() {
-            ["main", "master", "trunk"].contains(&branch)
+            TRUNKS.contains(&branch)
         } else {
             self.branches.iter().any(|pattern| matches(pattern.get_ref(), branch))
         }

@@ -81,7 +81,7 @@ impl Config {
         read.map(|(name, value)| Ok((name.clone(), value?.unwrap_or_default()))).collect()
     }
 
-    pub(crate) fn secrets(&self) -> Result<Secrets, ConfigError> {
+    fn secrets(&self) -> Result<Secrets, ConfigError> {
         let (document, server) = (&self.document, &self.server);
         let webhook =
             document.secret(server.webhook_secret_env.as_ref(), server.webhook_secret_file.as_ref())?;
@@ -133,10 +133,16 @@ impl Config {
 
     /// Finds the secrets that `serve` would miss.
     pub fn check_secrets(&self) -> Result<(), crate::Error> {
-        self.secrets()?;
+        self.checked_secrets().map(drop)
+    }
+
+    /// Also tries those that the store and the courier read for themselves.
+    pub(crate) fn checked_secrets(&self) -> Result<Secrets, crate::Error> {
+        let secrets = self.secrets()?;
         self.database()?;
         crate::state::bucket(self)?;
-        crate::delivery::Courier::new(self, &|_| {}).map(drop)
+        crate::delivery::Courier::new(self, &|_| {})?;
+        Ok(secrets)
     }
 }
 

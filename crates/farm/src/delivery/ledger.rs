@@ -144,7 +144,7 @@ impl Engine<'_> {
                 } else {
                     None
                 };
-                histories.insert(landed.clone(), after.map(crate::bases::printable));
+                histories.insert(landed.clone(), after.map(crate::bases::all_printable));
             }
             let since = histories[landed].as_deref();
             // What a topic branch or a bare commit showed first belongs to the branch that has the culprit.

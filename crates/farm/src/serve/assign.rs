@@ -25,6 +25,11 @@ impl Post {
     pub fn may_run(&self, is_fork: bool, has_secrets: bool) -> bool {
         if is_fork { self.forks } else { !(self.forks && has_secrets) }
     }
+
+    /// Whether it is one of the builder's workers, and may run such a build.
+    pub fn takes(&self, builder: &str, is_fork: bool, has_secrets: bool) -> bool {
+        self.builders.iter().any(|name| name == builder) && self.may_run(is_fork, has_secrets)
+    }
 }
 
 /// One request for each worker that can take any, as the places of both.

@@ -7,8 +7,8 @@ use whobroke_store::{Advance, NewChange, now, now_ms};
 
 use super::schedule::{COMMIT, NIGHTLY, Occasion, last_night};
 use super::{Farm, Setup, nap};
-use crate::bases::printable;
-use crate::config::Builder;
+use crate::bases::{all_printable, printable};
+use crate::config::{Builder, TRUNKS};
 use crate::error::Result;
 
 /// Of a longer push, only the newest commits become changes, and every builder builds the last.
@@ -74,10 +74,7 @@ impl Farm {
 
     /// The branch to build where the config names none.
     pub(super) async fn trunk(&self, branches: &[(String, CommitId)]) -> String {
-        match ["main", "master", "trunk"]
-            .into_iter()
-            .find(|usual| branches.iter().any(|(name, _)| name == usual))
-        {
+        match TRUNKS.into_iter().find(|usual| branches.iter().any(|(name, _)| name == usual)) {
             Some(name) => name.to_owned(),
             None => self.mirror.branch("HEAD").await,
         }
@@ -152,9 +149,9 @@ impl Farm {
         if let Some(from) = from {
             let commits = repository.landed(from, head, MAX_COMMITS).await?;
             let is_whole = commits.first().is_some_and(|first| first.parents.first() == Some(from));
-            return Ok((printable(commits), is_whole));
+            return Ok((all_printable(commits), is_whole));
         }
-        Ok((printable(vec![repository.commit(head).await?]), false))
+        Ok((vec![printable(repository.commit(head).await?)], false))
     }
 
     /// Builds the head where a builder is new on a branch, or its night has come.
@@ -172,7 +169,7 @@ impl Farm {
                 };
                 if head.is_none() {
                     self.mirror.require(tip, &format!("refs/heads/{branch}")).await?;
-                    head = printable(vec![self.mirror.repository.commit(tip).await?]).pop();
+                    head = Some(printable(self.mirror.repository.commit(tip).await?));
                 }
                 let (Some(commit), name) = (&head, builder.name()) else { continue };
                 let occasion = Occasion { config, branch, trunk, commit, now: now_ms() };

@@ -63,9 +63,7 @@ impl Farm {
             .builder(builder)
             .ok_or_else(|| Refusal::NotFound(format!("the config has no builder `{builder}`")))?;
         let has = |name: &&String| {
-            setup.post(name).is_some_and(|post| {
-                post.builders.contains(builder.name.get_ref()) && post.may_run(false, builder.has_secrets())
-            })
+            setup.post(name).is_some_and(|post| post.takes(builder.name(), false, builder.has_secrets()))
         };
         if let Some(name) = force.worker.as_ref().filter(|name| !has(name)) {
             return Err(Refusal::Invalid(format!("`{name}` is not one of the builder's workers")));
@@ -97,7 +95,7 @@ impl Farm {
         if let Some(commit) = &commit
             && let Some(known) = self.store().landed(&CommitId(commit.clone()), branch.as_deref()).await?
         {
-            return Ok((known.0, printable(vec![known.1]).remove(0)));
+            return Ok((known.0, printable(known.1)));
         }
         self.mirror.refresh().await.map_err(|error| {
             Refusal::Conflict(format!("the repository cannot be fetched: {}", self.failed(error)))
@@ -128,7 +126,7 @@ impl Farm {
             }
         };
         let commit = repository.commit(&id).await.map_err(|error| self.failed(error))?;
-        Ok((branch.clone(), printable(vec![commit]).remove(0)))
+        Ok((branch.clone(), printable(commit)))
     }
 
     pub async fn rebuild(&self, build: BuildId, by: &str) -> Result<i64> {

@@ -26,7 +26,7 @@ impl Farm {
 
     async fn round(self: &Arc<Self>) -> Result<()> {
         let setup = self.setup();
-        self.seat_local_workers(&setup).await?;
+        self.seat_local_workers(&setup).await;
         let seats: HashMap<String, Arc<Seat>> = lock(&self.seats).clone();
         if seats.values().any(|seat| !seat.is_idle()) {
             let cancelled = self.store().cancelled().await?;
@@ -105,9 +105,7 @@ fn pair(setup: &Setup, free: &[Free], candidates: &[Candidate]) -> Vec<(usize, u
         let builder = setup.builder(&candidate.builder);
         let has_secrets = builder.is_some_and(Builder::has_secrets);
         let can_take = |name: &String| match setup.post(name) {
-            Some(post) => {
-                post.builders.contains(&candidate.builder) && post.may_run(candidate.fork, has_secrets)
-            }
+            Some(post) => post.takes(&candidate.builder, candidate.fork, has_secrets),
             // It may be another server's machine.
             None => builder.is_some_and(|builder| builder.workers.is_empty()),
         };

@@ -58,7 +58,7 @@ impl Farm {
         self.mirror.refresh().await?;
         let base = repository.resolve(&format!("refs/heads/{}", pull.base)).await?;
         let since = repository.merge_base(&base, &pull.head).await;
-        let mut commit = printable(vec![repository.commit(&pull.head).await?]).remove(0);
+        let mut commit = printable(repository.commit(&pull.head).await?);
         let own = match &since {
             Some(since) => repository.range(since, &pull.head, MAX_COMMITS).await?,
             None => Vec::new(),

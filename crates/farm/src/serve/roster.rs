@@ -177,14 +177,13 @@ impl Farm {
         });
     }
 
-    pub(super) async fn seat_local_workers(self: &Arc<Self>, setup: &Setup) -> Result<()> {
+    pub(super) async fn seat_local_workers(self: &Arc<Self>, setup: &Setup) {
         for post in setup.workers.iter().filter(|post| post.is_local) {
             if !lock(&self.seats).contains_key(&post.name) {
                 // Another server has it, until that one dies.
                 self.take_seat(&post.name, None).await.ok();
             }
         }
-        Ok(())
     }
 
     async fn take_seat(self: &Arc<Self>, name: &str, link: Option<Link>) -> std::result::Result<(), String> {

@@ -65,8 +65,11 @@ impl Occasion<'_> {
     }
 
     pub fn touches(&self, builder: &Builder) -> bool {
+        if builder.projects.is_empty() {
+            return true;
+        }
         let touched = projects(self.commit, &self.config.source.name());
-        builder.projects.is_empty() || builder.projects.iter().any(|project| touched.contains(project))
+        builder.projects.iter().any(|project| touched.contains(project))
     }
 
     /// Requests for the builders that are `wanted`, and for those that they wait for. `can` says

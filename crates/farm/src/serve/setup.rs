@@ -41,7 +41,7 @@ pub struct BuilderFacts<'a> {
 impl Setup {
     pub(super) fn new(config: Config) -> Result<Self> {
         config.check()?;
-        config.check_secrets()?;
+        let secrets = config.checked_secrets()?;
         let post = |worker: &crate::config::Worker| Post {
             name: worker.name.get_ref().clone(),
             is_local: worker.local,
@@ -67,7 +67,7 @@ impl Setup {
             }
         }
         let places = config.builders.iter().map(|builder| builder.name().to_owned()).zip(0..).collect();
-        Ok(Self { secrets: config.secrets()?, config, places, workers, posts, builder_ids: HashMap::new() })
+        Ok(Self { secrets, config, places, workers, posts, builder_ids: HashMap::new() })
     }
 
     pub(super) async fn register(&mut self, store: &Store) -> Result<()> {
@@ -114,15 +114,10 @@ impl Setup {
         self.builder_ids.get_key_value(key).or_else(by_id).map(|(name, &id)| (name.as_str(), id))
     }
 
-    /// The ids of the worker's builders, if the config has the worker.
-    pub fn builders_of(&self, worker: &str) -> Option<Vec<i64>> {
-        Some(
-            self.post(worker)?
-                .builders
-                .iter()
-                .filter_map(|name| self.builder_ids.get(name).copied())
-                .collect(),
-        )
+    /// The ids of the worker's builders; none if the config lacks the worker.
+    pub fn builders_of(&self, worker: &str) -> Vec<i64> {
+        let names = self.post(worker).into_iter().flat_map(|post| &post.builders);
+        names.filter_map(|name| self.builder_ids.get(name).copied()).collect()
     }
 
     pub fn is_public(&self) -> bool {

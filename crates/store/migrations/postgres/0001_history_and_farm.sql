@@ -36,7 +36,6 @@ CREATE TABLE log_chunk (
     first_line BIGINT NOT NULL,
     data BYTEA NOT NULL,
     size BIGINT,
-    line_feeds BIGINT,
     object TEXT,
     PRIMARY KEY (step, position)
 );

@@ -99,7 +99,7 @@ pub(super) fn builder(facts: &BuilderFacts, servers: &[i64]) -> Value {
 }
 
 pub(super) fn worker(stored: &StoredWorker, setup: &Setup, servers: &[i64]) -> Value {
-    let builders = setup.builders_of(&stored.name).unwrap_or_default();
+    let builders = setup.builders_of(&stored.name);
     let pairs = servers
         .iter()
         .flat_map(|server| builders.iter().map(move |id| json!({"builderid": id, "masterid": server})));

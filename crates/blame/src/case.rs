@@ -7,7 +7,7 @@ use whobroke_model::{Commit, CommitId, Finding, Judgement, Kind, Verdict};
 
 use crate::follow::is_revert;
 use crate::hints::{flakiness, suspicion};
-use crate::investigation::Settings;
+use crate::investigation::{Means, Settings};
 use crate::odds::{Prior, Tally};
 use crate::range::Range;
 use crate::search::{Conclusion, Open, Record, Records, record_of, search, since_last_fix};
@@ -33,6 +33,8 @@ pub struct Case {
     pub history: Tally,
     /// Commits that other builders have blamed.
     pub blamed_elsewhere: Vec<CommitId>,
+    /// For each other worker that has narrowed it down to one commit without experiments, that commit.
+    pub suspected_elsewhere: Vec<CommitId>,
 }
 
 /// Whether the finding is about the machine, whatever the commit.
@@ -56,13 +58,14 @@ pub(crate) struct Standing<'a> {
     pub wishes: Vec<Wish<'a>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Judge<'a> {
-    case: &'a Case,
-    range: &'a Range,
-    settings: &'a Settings,
-    seen: Vec<(&'a Trial, Seen)>,
+    pub case: &'a Case,
+    pub range: &'a Range,
+    pub settings: &'a Settings,
+    pub seen: Vec<(&'a Trial, Seen)>,
     /// The worker on which the failure showed.
-    worker: &'a str,
+    pub worker: &'a str,
     pub needs_whole_step: bool,
 }
 
@@ -93,6 +96,9 @@ impl<'a> Judge<'a> {
 
     /// Bisects with incremental builds, and has clean builds confirm both sides of the result.
     pub fn standing(&self) -> Standing<'a> {
+        if self.settings.means == Means::None {
+            return Standing { verdict: self.in_hindsight(), wishes: Vec::new() };
+        }
         let head = &self.case.head;
         let all = self.records(|_| true);
         if self.range.bases.is_empty() {
@@ -108,6 +114,9 @@ impl<'a> Judge<'a> {
         let rerun = record_of(&reused, head);
         if rerun.tally.runs() < 2 && !rerun.untestable() && !is_build_error(&self.case.finding) {
             return self.ask(head, self.worker, false, rerun, "a second build");
+        }
+        if self.settings.means == Means::NoCleanBuilds {
+            return self.bisect(&all, false).0;
         }
         let steady = rerun.tally.passed == 0;
         let contradicts = |(commit, record): (&&CommitId, &Record)| {
@@ -284,7 +293,7 @@ impl<'a> Judge<'a> {
 
     /// A silent exit or a hang has no message to be known by, so it must at least stop at the same
     /// point as the head's does.
-    fn ends_alike(&self, commit: &CommitId) -> bool {
+    pub fn ends_alike(&self, commit: &CommitId) -> bool {
         let endings = |commit: &CommitId| -> Vec<&Option<String>> {
             let trials = self.seen.iter().map(|(trial, _)| *trial).filter(|trial| trial.commit == *commit);
             let same = trials
@@ -349,30 +358,22 @@ impl<'a> Judge<'a> {
         (conclusion, None)
     }
 
-    fn search(&self, line: &[&'a CommitId], records: &Records) -> Conclusion<'a> {
+    pub fn search(&self, line: &[&'a CommitId], records: &Records) -> Conclusion<'a> {
         let (whole, line) = (line, since_last_fix(line, records));
         let head = record_of(records, &self.case.head);
         if line.len() < whole.len() && head.tally.failed < BEYOND_DOUBT && !head.untestable() {
             return Conclusion::Open(Open { wishes: vec![(&self.case.head, REQUIRED)], ..Open::default() });
         }
-        let suspicion: Vec<f64> = line
-            .iter()
-            .map(|id| {
-                self.range
-                    .commit(id)
-                    .map_or(1.0, |commit| suspicion(self.case, &self.settings.projects, commit))
-            })
-            .collect();
-        search(
-            line,
-            records,
-            &Prior {
-                flakiness: flakiness(&self.case.finding),
-                history: self.case.history,
-                suspicion: &suspicion,
-            },
-            self.settings.confidence,
-        )
+        search(line, records, &self.prior(&self.suspicion(line)), self.settings.confidence)
+    }
+
+    pub fn suspicion(&self, line: &[&CommitId]) -> Vec<f64> {
+        let of = |commit| suspicion(self.case, &self.settings.projects, commit);
+        line.iter().map(|id| self.range.commit(id).map_or(1.0, of)).collect()
+    }
+
+    pub fn prior<'p>(&self, suspicion: &'p [f64]) -> Prior<'p> {
+        Prior { flakiness: flakiness(&self.case.finding), history: self.case.history, suspicion }
     }
 
     fn unfinished(&self, open: &Open, records: &Records) -> Standing<'a> {
@@ -396,7 +397,7 @@ impl<'a> Judge<'a> {
         settled(undecided(missing, if open.reaches_base { &[] } else { &open.suspects }), evidence)
     }
 
-    fn flaky(&self, runs: Tally) -> Standing<'a> {
+    pub fn flaky(&self, runs: Tally) -> Standing<'a> {
         let history = self.case.history;
         let all = if history.failed > 0 { runs.plus(history) } else { runs };
         let earlier = match history.runs() {
@@ -424,7 +425,7 @@ impl<'a> Judge<'a> {
         Standing { wishes: wishes.into_iter().collect(), ..settled(undecided(missing, &[]), evidence) }
     }
 
-    fn records(&self, counts: impl Fn(&Trial) -> bool) -> Records<'a> {
+    pub fn records(&self, counts: impl Fn(&Trial) -> bool) -> Records<'a> {
         let mut records = Records::new();
         for &(trial, seen) in self.seen.iter().filter(|(trial, _)| counts(trial)) {
             records.entry(&trial.commit).or_default().add(seen);
@@ -436,7 +437,7 @@ impl<'a> Judge<'a> {
         record_of(&self.records(counts), commit)
     }
 
-    fn counted(&self, records: &Records, commit: &CommitId) -> String {
+    pub fn counted(&self, records: &Records, commit: &CommitId) -> String {
         let tally = record_of(records, commit).tally;
         format!("failed {} of {} times at {}", tally.failed, tally.runs(), commit.short())
     }
@@ -446,7 +447,7 @@ fn settled<'a>(judgement: Judgement, evidence: String) -> Standing<'a> {
     Standing { verdict: Verdict { judgement, evidence }, wishes: Vec::new() }
 }
 
-fn undecided(missing: &str, suspects: &[&CommitId]) -> Judgement {
+pub(crate) fn undecided(missing: &str, suspects: &[&CommitId]) -> Judgement {
     let suspects = if suspects.len() <= MOST_SUSPECTS {
         suspects.iter().map(|&id| id.clone()).collect()
     } else {

@@ -17,7 +17,8 @@ pub struct Sequel<'a> {
 pub fn follow(breakage: &mut Breakage, sequel: &Sequel) {
     let Some(since) = sequel.since else {
         if breakage.status == Status::Open {
-            breakage.status = Status::Cleared { reason: "the commit is no longer on the branch".to_owned() };
+            breakage.status =
+                Status::Cleared { reason: "the commit is no longer on the branch".to_owned(), by: None };
         }
         return;
     };
@@ -58,7 +59,7 @@ fn ending(breakage: &Breakage, sequel: &Sequel, since: &[Commit]) -> Option<Stat
         Judgement::Introduced { rate: Some(rate), .. } => (rate, false),
         _ => (1.0, true),
     };
-    let cleared = |reason: &str| Some(Status::Cleared { reason: reason.to_owned() });
+    let cleared = |reason: &str| Some(Status::Cleared { reason: reason.to_owned(), by: None });
     match sequel.verdict.map(|verdict| &verdict.judgement) {
         Some(Judgement::Flaky { .. }) if is_steady => cleared("the failure has turned out to be flaky"),
         Some(Judgement::Infrastructure { .. }) if since.is_empty() => {

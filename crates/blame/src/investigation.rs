@@ -2,14 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use whobroke_model::{CommitId, Verdict};
+use whobroke_model::{CommitId, Trace, Verdict};
 
 use crate::case::{Case, Judge, Standing};
 use crate::range::Range;
 use crate::trial::{Observer, Seen, Trial};
 
+/// Which experiments can be had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Means {
+    All,
+    NoCleanBuilds,
+    /// The earlier builds, recorded from old to new, are all that there is.
+    None,
+}
+
 #[derive(Clone, Debug)]
 pub struct Settings {
+    pub means: Means,
     /// The most builds to spend.
     pub budget: usize,
     /// How probable a commit must be to be blamed.
@@ -21,7 +31,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { budget: 40, confidence: 0.999, workers: Vec::new(), projects: Vec::new() }
+        Self { means: Means::All, budget: 40, confidence: 0.999, workers: Vec::new(), projects: Vec::new() }
     }
 }
 
@@ -105,6 +115,12 @@ impl Investigation {
     /// failure, and gets no verdict unless there is nothing else to say about its step.
     pub fn verdicts(&self) -> Vec<(&Case, Verdict)> {
         self.standings().map(|(case, standing)| (case, standing.verdict)).collect()
+    }
+
+    /// Of the first `most` cases. `numbers` are those of the trials' builds.
+    pub fn traces(&self, numbers: &[u32], most: usize) -> Vec<Trace> {
+        let number = |trial: &Trial| self.trials.element_offset(trial).map_or(0, |place| numbers[place]);
+        self.cases.iter().take(most).map(|case| self.judge(case).trace(number)).collect()
     }
 
     fn standings(&self) -> impl Iterator<Item = (&Case, Standing<'_>)> {

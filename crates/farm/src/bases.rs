@@ -5,11 +5,14 @@ use whobroke_model::{Commit, CommitId};
 use whobroke_store::{BuildId, Line};
 use whobroke_triage::safe;
 
+use crate::build::Built;
 use crate::engine::Engine;
 use crate::error::Result;
 
 /// A longer range is searched only this far back.
 const MAX_RANGE: usize = 100_000;
+/// A watched build that is more commits back is no evidence.
+const MAX_HINDSIGHT: usize = 10_000;
 
 pub(crate) struct Bases {
     pub range: Range,
@@ -28,6 +31,23 @@ impl Engine<'_> {
             None => Vec::new(),
         };
         Ok(Bases { range: Range::new(bases, all_printable(commits)), judged })
+    }
+
+    /// Where nothing can be built: those of the `earlier` builds that are of the head or its first
+    /// parents, and the commits since the oldest. Both lists of builds go from old to new.
+    pub async fn bases_among(&self, mut earlier: Vec<Built>) -> Result<(Bases, Vec<Built>)> {
+        let (repository, head) = (&self.mirror.repository, &self.head.id);
+        let ancestors = repository.first_parents(head, MAX_HINDSIGHT).await?;
+        let age = |built: &Built| ancestors.iter().position(|id| *id == built.trial.commit);
+        earlier.retain(|built| age(built).is_some());
+        let before = || earlier.iter().rev().filter(|built| built.trial.commit != *head);
+        let oldest = before().max_by_key(|built| age(built)).map(|built| built.trial.commit.clone());
+        let commits = match &oldest {
+            Some(oldest) => repository.range(oldest, head, MAX_RANGE).await?,
+            None => Vec::new(),
+        };
+        let judged = before().min_by_key(|built| age(built)).map(|built| built.id);
+        Ok((Bases { range: Range::new(Vec::from_iter(oldest), all_printable(commits)), judged }, earlier))
     }
 
     /// The nearest ancestor that was judged, and the nearest that was green.

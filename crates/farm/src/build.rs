@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use tokio_util::sync::CancellationToken;
 use whobroke_blame::{StepTrial, Trial};
 use whobroke_model::{Clean, Commit, Explanation, Outcome, Reason, Step, TestResults};
-use whobroke_store::{BuildId, FinishedStep, StepId, Store, StoredStep};
+use whobroke_store::{BuildId, StepId, Store, StoredStep};
 use whobroke_worker::{Masker, Site};
 
 use crate::config::{Builder, Config, StepConfig};
 use crate::error::Result;
 use crate::event::{Event, Tell};
-use crate::step::{Finished, Position};
+use crate::output::Finished;
+use crate::step::Position;
 
 /// For each step that has a `rerun` command, the tests to which it is limited.
 pub(crate) type Tests = BTreeMap<String, Vec<String>>;
@@ -143,21 +144,7 @@ impl Build<'_> {
         only: Option<&Vec<String>>,
         keep: bool,
     ) -> Result<StepTrial> {
-        let Finished { step, explanation, tests, log } = finished;
-        let passed_parts =
-            step.steps.iter().filter(|part| part.result.passed()).map(|part| part.name.clone()).collect();
-        let trial = StepTrial {
-            name: step.name.clone(),
-            result: step.result,
-            explanation,
-            passed_parts,
-            only: only.cloned(),
-        };
-        let findings = if step.result.failed() { &trial.explanation.findings[..] } else { &[] };
-        let packed = keep.then(|| crate::trial::pack(&trial)).transpose()?;
-        self.store
-            .finish_step(id, FinishedStep { step: &step, findings, tests: &tests, trial: packed, log })
-            .await?;
+        let (step, trial) = finished.save(self.store, id, only, keep, None).await?;
         (self.tell)(Event::StepFinished(&step));
         Ok(trial)
     }

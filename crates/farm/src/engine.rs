@@ -1,11 +1,11 @@
 //! What judging one commit needs. `run` and `serve` differ only in where the builds happen.
 
 use tokio_util::sync::CancellationToken;
-use whobroke_blame::Trial;
+use whobroke_blame::{Means, Trial};
 use whobroke_forge::Mirror;
 use whobroke_model::{Clean, Commit, CommitId, Outcome};
 use whobroke_store::{Line, NewBuild, StepId};
-use whobroke_worker::{Masker, Site, expand};
+use whobroke_worker::{Masker, Site};
 
 use crate::build::{Build, Built, Order, reason};
 use crate::config::{Builder, Config};
@@ -75,17 +75,26 @@ impl Engine<'_> {
         step: StepId,
         step_number: u32,
     ) -> Result<String> {
-        match (self.public_link(builder, number), self.queue()) {
+        match (self.config.log_link(builder, number, self.queue().is_some()), self.queue()) {
             (Some(link), _) => Ok(link),
-            (None, Some(_)) => Ok(String::new()),
+            (None, Some(queue)) => Ok(queue.setup.buildbot_link(builder, Some(number)).unwrap_or_default()),
             (None, None) => {
                 self.state.export_log(step, &format!("{builder}-{number}-{step_number}.log")).await
             }
         }
     }
 
+    /// Where a status sends its reader.
     pub fn public_link(&self, builder: &str, number: u32) -> Option<String> {
-        self.config.public_link(builder, number, self.queue().is_some())
+        self.page(builder, number).or_else(|| self.config.log_link(builder, number, false))
+    }
+
+    pub fn page(&self, builder: &str, number: u32) -> Option<String> {
+        self.queue().and_then(|_| self.config.page_link(builder, number))
+    }
+
+    pub fn means(&self) -> Means {
+        self.queue().map_or(Means::All, |queue| queue.means)
     }
 
     async fn build_here(
@@ -169,22 +178,5 @@ impl Engine<'_> {
             steps,
             trial: Trial { commit: commit.id.clone(), worker: worker.to_owned(), clean, steps: trials },
         })
-    }
-}
-
-impl Config {
-    /// Where others can read the build's log, if the config says.
-    pub(crate) fn public_link(&self, builder: &str, number: u32, is_served: bool) -> Option<String> {
-        let own = self.server.url.as_ref().filter(|_| is_served);
-        let own = own.map(|url| {
-            format!(
-                "{}/api/v1/builders/{{builder}}/builds/{{build}}/log",
-                url.get_ref().trim_end_matches('/')
-            )
-        });
-        let link =
-            self.link.clone().or(own)?.replace("{builder}", builder).replace("{build}", &number.to_string());
-        let url = url::Url::parse(expand(&link, |name| std::env::var_os(name)).to_str()?).ok()?;
-        url.scheme().starts_with("http").then(|| url.into())
     }
 }

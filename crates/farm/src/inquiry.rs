@@ -1,15 +1,15 @@
 //! One builder's look at one commit: builds the head, and then whatever the investigation asks for.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use whobroke_blame::{Case, Investigation, Settings, Tally, Trial, is_infrastructure};
-use whobroke_model::{Commit, Failure, Finding, Judgement, Kind, Signature, Verdict};
+use whobroke_blame::{Case, Investigation, Means, Settings, Tally, Trial, is_infrastructure};
+use whobroke_model::{Commit, CommitId, Failure, Finding, Judgement, Kind, Signature, Status, Verdict};
 use whobroke_store::{BuildId, Line};
 
 use crate::bases::{Bases, printable};
 use crate::build::{Built, Order};
 use crate::config::Builder;
+use crate::delivery::disputed;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 
@@ -17,11 +17,13 @@ use crate::error::{Error, Result};
 const RETRIES: usize = 2;
 /// Further distinct failures of one build stay undecided.
 const MAX_CASES: usize = 500;
+/// Further ones get no picture.
+const MAX_TRACES: usize = 10;
 
 /// The rule of the finding for a build that could not get its sources, or a directory for them.
 pub(crate) const CHECKOUT_RULE: &str = "checkout";
 
-fn is_the_machines(finding: &Finding) -> bool {
+pub(crate) fn is_the_machines(finding: &Finding) -> bool {
     is_infrastructure(finding) || (finding.kind == Kind::Vcs && finding.rule == CHECKOUT_RULE)
 }
 
@@ -32,7 +34,11 @@ pub(crate) struct Inquiry<'a> {
     workers: Vec<String>,
     verdicts: HashMap<Signature, Verdict>,
     /// Someone has cancelled an experiment, so the verdicts rest on the builds so far.
-    is_cancelled: Cell<bool>,
+    is_cancelled: bool,
+    /// Those of the builds that the investigation has weighed.
+    numbers: Vec<u32>,
+    /// Verdicts from the previous build that stand unless this one can say more.
+    fallbacks: HashMap<Signature, Verdict>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -44,7 +50,9 @@ impl<'a> Inquiry<'a> {
             recipe: builder.recipe(),
             workers,
             verdicts: HashMap::new(),
-            is_cancelled: Cell::new(false),
+            is_cancelled: false,
+            numbers: Vec::new(),
+            fallbacks: HashMap::new(),
         }
     }
 
@@ -53,7 +61,7 @@ impl<'a> Inquiry<'a> {
         let (head, mut failures) = self.build_head().await?;
         let hidden = self.investigate(&head).await?;
         for built in [&head].into_iter().chain(&hidden) {
-            add_new(&mut failures, self.failures(built).await?);
+            add_new(&mut failures, self.failures(built, head.number).await?);
         }
         self.engine.settle(self.builder, &head, &failures).await?;
         Ok((head.number, failures))
@@ -80,6 +88,7 @@ impl<'a> Inquiry<'a> {
             };
             let built = match self.engine.queue().filter(|_| tries.is_empty()) {
                 Some(queue) => Ok(queue.first.clone()),
+                None if self.engine.means() == Means::None => break,
                 None => self.engine.build(self.builder, &order).await,
             };
             match built {
@@ -106,7 +115,7 @@ impl<'a> Inquiry<'a> {
                 let judgement = Judgement::Infrastructure { worker: built.trial.worker.clone() };
                 self.verdicts.entry(finding.signature.clone()).or_insert(Verdict { judgement, evidence });
             }
-            add_new(&mut failures, self.failures(built).await?);
+            add_new(&mut failures, self.failures(built, tries[0].number).await?);
         }
         let head = tries.pop().expect("there is a first try");
         // A worker that has just let us down is no second opinion.
@@ -122,15 +131,22 @@ impl<'a> Inquiry<'a> {
         if head.trial.findings().all(|(_, finding)| self.verdicts.contains_key(&finding.signature)) {
             return Ok(None);
         }
-        let bases = self.engine.bases(self.line(), head.id).await?;
+        let means = self.engine.means();
+        let (bases, earlier) = match self.engine.queue().filter(|_| means == Means::None) {
+            Some(queue) => self.engine.bases_among(queue.earlier_builds().await?).await?,
+            None => (self.engine.bases(self.line(), head.id).await?, Vec::new()),
+        };
         let (blame, defaults) = (&self.engine.config.blame, Settings::default());
         let settings = Settings {
+            means,
             budget: blame.budget.unwrap_or(defaults.budget),
             confidence: blame.confidence.as_ref().map_or(defaults.confidence, |given| *given.get_ref()),
             workers: self.workers.clone(),
             projects: self.builder.projects.clone(),
         };
         let mut investigation = Investigation::new(bases.range.clone(), settings, head.trial.clone());
+        self.numbers = [head].into_iter().chain(&earlier).map(|built| built.number).collect();
+        earlier.into_iter().for_each(|built| investigation.record(built.trial));
         for case in self.cases(&head.trial, &bases, head.id).await? {
             investigation.open(case);
         }
@@ -156,12 +172,8 @@ impl<'a> Inquiry<'a> {
             self.verdicts = known;
             self.experiment(&mut investigation, head.id).await?;
         }
-        for (case, mut verdict) in investigation.verdicts() {
-            if let Judgement::Undecided { missing, .. } = &mut verdict.judgement
-                && self.is_cancelled.get()
-            {
-                *missing = "more builds, but its investigation was cancelled".to_owned();
-            }
+        for (case, verdict) in investigation.verdicts() {
+            let verdict = self.qualified(case, verdict).await?;
             if matches!(verdict.judgement, Judgement::Infrastructure { .. }) {
                 self.engine.condemn(self.builder, &head.trial.worker).await?;
             }
@@ -173,16 +185,60 @@ impl<'a> Inquiry<'a> {
         Ok(before)
     }
 
+    /// The verdict in the light of what the builds cannot know.
+    async fn qualified(&mut self, case: &Case, mut verdict: Verdict) -> Result<Verdict> {
+        let (signature, means) = (&case.finding.signature, self.engine.means());
+        match &mut verdict.judgement {
+            Judgement::Undecided { missing, .. } if self.is_cancelled => {
+                *missing = if self.engine.config.is_watching {
+                    "a rerun that Buildbot did not make"
+                } else {
+                    "more builds, but its investigation was cancelled"
+                }
+                .to_owned();
+            }
+            Judgement::AlreadyBroken { .. } => {
+                return Ok(self.fallbacks.remove(signature).unwrap_or(verdict));
+            }
+            Judgement::Introduced { culprit, .. } => {
+                if let Some((by, reason)) = self.engine.state.store.disputed(signature, &culprit.id).await? {
+                    let mut withdrawn = disputed(&by, &reason);
+                    if means == Means::None && culprit.id != case.head {
+                        withdrawn.judgement = Judgement::AlreadyBroken { since: culprit.id.clone() };
+                    }
+                    return Ok(withdrawn);
+                }
+                if means == Means::NoCleanBuilds {
+                    verdict.evidence += "; Buildbot offers no clean build to confirm it";
+                }
+            }
+            _ => {}
+        }
+        Ok(verdict)
+    }
+
     /// A case for each of the build's failures, but for those whose verdict is known without one.
     async fn cases(&mut self, trial: &Trial, bases: &Bases, head: BuildId) -> Result<Vec<Case>> {
         let store = &self.engine.state.store;
         let (mut cases, mut seen) = (Vec::new(), HashSet::new());
+        let is_hindsight = self.engine.means() == Means::None;
+        let blamed =
+            if is_hindsight { store.followed_breakages(self.builder.name()).await? } else { Vec::new() };
+        let blamed: HashSet<&Signature> = blamed
+            .iter()
+            .filter(|breakage| breakage.status == Status::Open)
+            .flat_map(|breakage| breakage.failure.finding.and_related().map(|found| &found.signature))
+            .collect();
         for (step, finding) in trial.findings() {
             let signature = &finding.signature;
             if self.verdicts.contains_key(signature) || !seen.insert(signature) {
                 continue;
             }
-            let earlier = self.carried_forward(bases, signature).await?;
+            let mut earlier = self.carried_forward(bases, signature).await?;
+            // Without experiments, each further failure may be the one that settles the blame.
+            if let Some(verdict) = earlier.take_if(|_| is_hindsight && !blamed.contains(signature)) {
+                self.fallbacks.insert(signature.clone(), verdict);
+            }
             let too_many = || Verdict {
                 judgement: Judgement::Undecided {
                     missing: "an investigation of its own".to_owned(),
@@ -201,9 +257,31 @@ impl<'a> Inquiry<'a> {
                 head: trial.commit.clone(),
                 history: Tally { failed, passed },
                 blamed_elsewhere: store.blamed_for(signature).await?,
+                suspected_elsewhere: if is_hindsight {
+                    self.suspected_elsewhere(signature, &trial.worker).await?
+                } else {
+                    Vec::new()
+                },
             });
         }
         Ok(cases)
+    }
+
+    async fn suspected_elsewhere(&self, signature: &Signature, worker: &str) -> Result<Vec<CommitId>> {
+        let verdicts = self.engine.state.store.undecided_elsewhere(self.builder.name(), signature).await?;
+        let sole = |(other, verdict): (String, Verdict)| match verdict.judgement {
+            Judgement::Undecided { mut suspects, .. } if suspects.len() == 1 && other != worker => {
+                Some((other, suspects.pop()?))
+            }
+            _ => None,
+        };
+        Ok(verdicts
+            .into_iter()
+            .filter_map(sole)
+            .collect::<HashSet<_>>()
+            .into_iter()
+            .map(|(_, commit)| commit)
+            .collect())
     }
 
     /// A failure that was steady at the previous build, and is still here, needs no experiment. If
@@ -231,9 +309,14 @@ impl<'a> Inquiry<'a> {
         Ok(Some(Verdict { judgement: Judgement::AlreadyBroken { since }, evidence }))
     }
 
-    async fn experiment(&self, investigation: &mut Investigation, serves: BuildId) -> Result<Vec<Built>> {
+    async fn experiment(&mut self, investigation: &mut Investigation, serves: BuildId) -> Result<Vec<Built>> {
         let mut experiments = Vec::new();
-        while let Some(next) = investigation.next().filter(|_| !self.is_cancelled.get()) {
+        loop {
+            let traces = investigation.traces(&self.numbers, MAX_TRACES);
+            if !traces.is_empty() {
+                self.engine.state.store.save_traces(serves, &traces).await?;
+            }
+            let Some(next) = investigation.next().filter(|_| !self.is_cancelled) else { break };
             let commit = printable(self.engine.mirror.repository.commit(&next.commit).await?);
             let purpose = match investigation.trials().iter().any(|trial| trial.commit == commit.id) {
                 _ if next.clean => "clean build",
@@ -250,19 +333,21 @@ impl<'a> Inquiry<'a> {
             };
             let built = match self.engine.build(self.builder, &order).await {
                 Err(Error::Cancelled) => {
-                    self.is_cancelled.set(true);
+                    self.is_cancelled = true;
                     break;
                 }
                 built => built?,
             };
             investigation.record(built.trial.clone());
+            self.numbers.push(built.number);
             experiments.push(built);
         }
         Ok(experiments)
     }
 
     /// The build's findings that have verdicts. Related errors stay together while theirs agree.
-    async fn failures(&self, built: &Built) -> Result<Vec<Failure>> {
+    /// `page_of` is the number of the build whose page will have those.
+    async fn failures(&self, built: &Built, page_of: u32) -> Result<Vec<Failure>> {
         let mut failures: Vec<Failure> = Vec::new();
         let mut seen = HashSet::new();
         let mut projects_of = HashMap::new();
@@ -295,6 +380,10 @@ impl<'a> Inquiry<'a> {
                             .engine
                             .log_link(self.builder.name(), built.number, id, step_number)
                             .await?,
+                        page: self
+                            .engine
+                            .page(self.builder.name(), page_of)
+                            .map(|page| format!("{page}?failure={}", finding.signature)),
                         finding,
                         verdict: verdict.clone(),
                     });

@@ -11,6 +11,8 @@ mod error;
 mod event;
 mod inquiry;
 mod job;
+mod links;
+mod output;
 mod run;
 mod serve;
 mod state;
@@ -21,6 +23,9 @@ pub use config::{Addresses, Config, ConfigError, Role};
 pub use errands::{backup, check_pull, deliver, restore, revert};
 pub use error::Error;
 pub use event::Event;
+pub use links::in_url;
 pub use run::{Request, run};
-pub use serve::{Brief, BuilderFacts, Denied, Farm, Force, Refusal, Setup, WorkerAction};
+pub use serve::{
+    Brief, BuilderFacts, Denied, Farm, Force, Refusal, Setup, Watcher, Watching, Work, WorkerAction,
+};
 pub use state::State;

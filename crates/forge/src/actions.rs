@@ -27,7 +27,8 @@ impl Actions {
     pub fn new(link: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let wrong = || {
             SendError::refused(
-                "it is not the URL of a GitHub Actions run or job, such as https://github.com/OWNER/REPO/actions/runs/ID",
+                "it is not the URL of a GitHub Actions run or job, such as https://github.com/OWNER/REPO/actions/runs/ID, \
+                 nor of a Buildbot build, such as https://HOST/#/builders/ID/builds/NUMBER",
             )
         };
         let url: Url = link.parse().map_err(|_| wrong())?;

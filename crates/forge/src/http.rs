@@ -42,6 +42,14 @@ impl From<reqwest::Error> for SendError {
 
 pub(crate) type Result<T> = std::result::Result<T, SendError>;
 
+pub(crate) fn client() -> reqwest::ClientBuilder {
+    crate::use_ring();
+    reqwest::Client::builder()
+        .user_agent(concat!("whobroke/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(15))
+        .read_timeout(Duration::from_secs(30))
+}
+
 pub enum Credentials {
     None,
     Token(String),
@@ -61,13 +69,8 @@ pub(crate) struct Api {
 
 impl Api {
     pub fn new(root: Url, credentials: Credentials, spacing: Duration) -> Result<Self> {
-        crate::use_ring();
-        let client = reqwest::Client::builder()
-            .user_agent(concat!("whobroke/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(15))
-            .read_timeout(Duration::from_secs(30));
         Ok(Self {
-            client: client.build()?,
+            client: client().build()?,
             root,
             credentials,
             issued: RefCell::default(),

@@ -1,12 +1,14 @@
-//! The world outside: git, GitHub, Gitea and mail.
+//! The world outside: git, GitHub, Gitea, mail and another Buildbot.
 
 mod actions;
 mod app;
+pub mod buildbot;
 mod forge;
 mod git;
 mod http;
 mod mail;
 mod mirror;
+mod oauth;
 mod revert;
 
 pub use actions::Actions;
@@ -16,6 +18,7 @@ pub use git::{GitError, REPOSITORY_VARIABLES, Repository};
 pub use http::{Credentials, SendError};
 pub use mail::{Mail, Mailer, is_address};
 pub use mirror::{Mirror, Source};
+pub use oauth::{OAuth, Standing, forge_site};
 pub use revert::Revert;
 
 /// Chooses the cryptography for TLS. It is no error if one is chosen already.

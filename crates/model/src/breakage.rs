@@ -17,7 +17,12 @@ pub enum Status {
         relanded: Option<Commit>,
     },
     /// The blame no longer stands.
-    Cleared { reason: String },
+    Cleared {
+        reason: String,
+        /// Who said so, in the words of `reason`, if it was not the builds.
+        #[serde(default, skip_serializing_if = "Option::is_none", rename = "disputed_by")]
+        by: Option<String>,
+    },
 }
 
 /// One `introduced` failure of one builder.

@@ -126,6 +126,9 @@ pub struct Step {
     pub seconds: f64,
     /// Where its output starts in the log. A sub-step shares its parent's log.
     pub first_line: u64,
+    /// What a failed step ran, as a shell would take it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub text: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

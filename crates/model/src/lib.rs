@@ -9,6 +9,7 @@ mod commit;
 mod finding;
 mod names;
 mod signature;
+mod trace;
 mod verdict;
 
 pub use breakage::{Breakage, Flake, Run, Status, TestResults};
@@ -17,4 +18,5 @@ pub use commit::{Commit, CommitId};
 pub use finding::{ExcerptLine, Explanation, Finding, Kind, Location};
 pub use names::Names;
 pub use signature::Signature;
+pub use trace::{Probe, Stretch, Trace};
 pub use verdict::{Failure, Judgement, Report, Verdict};

@@ -81,6 +81,9 @@ pub struct Failure {
     pub projects: Vec<String>,
     /// The step's whole log.
     pub link: String,
+    /// The page that opens with this failure, where a server has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<String>,
     pub finding: Finding,
     pub verdict: Verdict,
 }

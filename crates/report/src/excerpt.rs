@@ -15,7 +15,7 @@ pub(crate) fn plain(text: &str) -> String {
 }
 
 /// The line with its long paths cut to their ends.
-pub(crate) fn shorten(text: &str) -> String {
+pub fn shorten(text: &str) -> String {
     static PATH: LazyLock<Regex> = LazyLock::new(|| {
         let part = r"[/\\]+[0-9A-Za-z_.+@~-]+";
         Regex::new(&format!(
@@ -39,7 +39,7 @@ pub(crate) fn numbered(finding: &Finding) -> impl Iterator<Item = (String, Strin
     finding.excerpt.iter().map(move |row| (format!("{:>width$} |", row.line), shorten(&row.text)))
 }
 
-pub(crate) fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -15,6 +15,7 @@ mod verdict;
 use whobroke_model::{Breakage, Build, Explanation, Flake, Report, Run};
 
 pub use actions::annotations;
+pub use excerpt::{counted, shorten};
 pub use notice::{Letter, breakage_mail, comment, infrastructure_mail, pull_comment, revert, with_warning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +65,11 @@ fn list<T: serde::Serialize>(name: &str, items: &[T], table: fn(&[T]) -> String,
         Format::Markdown => markdown::fenced("text", table(items).trim_end()),
         Format::Json => json::document(&std::collections::BTreeMap::from([(name, items)])),
     }
+}
+
+/// The probability in percent, rounded down and never to a certainty.
+pub fn percent_sure(confidence: f64) -> f64 {
+    (confidence * 1000.0).floor().min(999.0) / 10.0
 }
 
 pub fn mixed_revert(subject: &str) -> String {

@@ -89,8 +89,8 @@ pub(crate) fn run(report: &Report) -> String {
 /// `others` says where else it fails.
 pub(crate) fn failure(failure: &Failure, others: Option<&str>) -> String {
     let (label, detail) = verdict::sentence(&failure.verdict, code);
-    let link =
-        Some(&failure.link).filter(|link| !link.is_empty()).map(|link| format!("[full log](<{link}>)"));
+    let log = Some(&failure.link).filter(|link| !link.is_empty()).map(|link| format!("[full log](<{link}>)"));
+    let link = failure.page.as_ref().map(|page| format!("[details and full log](<{page}>)")).or(log);
     let place = [Some(format!("where: {}", verdict::place(failure, code))), others.map(str::to_owned), link];
     format!(
         "{}\n**{label}** {detail}\n\n- evidence: {}\n{}{}{}",

@@ -74,7 +74,10 @@ pub(crate) fn status(status: &Status, quote: Quote) -> String {
         Status::Reverted { by, relanded: Some(again) } => {
             format!("Reverted by {}, and re-landed as {}", named(by), named(again))
         }
-        Status::Cleared { reason } => format!("Cleared: {reason}"),
+        Status::Cleared { reason, by: None } => format!("Cleared: {reason}"),
+        Status::Cleared { reason, by: Some(by) } => {
+            format!("Withdrawn: {} says that the verdict was wrong: {}", quote(by), quote(reason))
+        }
     }
 }
 

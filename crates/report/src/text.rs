@@ -76,7 +76,11 @@ pub(crate) fn failure(failure: &Failure) -> String {
         fact("evidence", &plain(&failure.verdict.evidence)),
         fact("where", &verdict::place(failure, plain)),
         details(&failure.finding),
-        if failure.link.is_empty() { String::new() } else { fact("log", &failure.link) },
+        match &failure.page {
+            Some(page) => fact("details", page),
+            None if failure.link.is_empty() => String::new(),
+            None => fact("log", &failure.link),
+        },
     ]
     .concat()
 }

@@ -31,8 +31,7 @@ pub(crate) fn sentence(verdict: &Verdict, quote: Quote) -> (&'static str, String
                 .as_ref()
                 .map(|merge| format!(", brought in by the merge {}", named(merge)))
                 .unwrap_or_default();
-            // Rounded down, and never to a certainty.
-            let sure = (confidence * 1000.0).floor().min(999.0) / 10.0;
+            let sure = crate::percent_sure(*confidence);
             ("Introduced", format!("by {}{flaky}{merge}; {sure}% sure.", named(culprit)))
         }
         Judgement::AlreadyBroken { since } => {

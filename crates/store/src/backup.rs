@@ -4,8 +4,8 @@ use crate::database::Lock;
 use crate::sql::{Pool, Sql, Transaction, Value, sql};
 use crate::{Error, Result, StepId, Store};
 
-/// Each table with its key, after the tables that it refers to. The copy gets an id of its own, so
-/// `setting` is not among them.
+/// Each table with its key, after the tables that it refers to. The copy gets an id of its own, and
+/// signs nobody in, so `setting` and `session` are not among them.
 const TABLES: &[(&str, &str)] = &[
     ("build", "id"),
     ("step", "id"),
@@ -28,6 +28,9 @@ const TABLES: &[(&str, &str)] = &[
     ("line", "builder, branch"),
     ("change", "id"),
     ("request", "id"),
+    ("investigation", "build"),
+    ("dispute", "id"),
+    ("watched", "url"),
 ];
 
 impl Store {
@@ -147,6 +150,6 @@ mod tests {
         let select = sql!("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE '%sql%'");
         let mut tables: Vec<String> = select.column(&store).await.unwrap();
         tables.retain(|name| TABLES.iter().all(|(table, _)| table != name));
-        assert_eq!(tables, ["setting"]);
+        assert_eq!(tables, ["setting", "session"]);
     }
 }

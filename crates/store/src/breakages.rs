@@ -8,10 +8,10 @@ use crate::{Result, Store};
 pub(crate) async fn save(transaction: &mut Transaction, breakage: &Breakage) -> Result<()> {
     let followed = matches!(breakage.status, Status::Open | Status::Reverted { relanded: None, .. });
     sql!(
-        "INSERT INTO breakage (builder, signature, culprit, landed, followed, body) VALUES ($1, $2, $3, $4, $5, $6)
-         ON CONFLICT (builder, signature, culprit) DO UPDATE SET landed = $4, followed = $5, body = $6",
+        "INSERT INTO breakage (builder, signature, culprit, landed, followed, body, is_open) VALUES ($1, $2, $3, $4, $5, $6, $7)
+         ON CONFLICT (builder, signature, culprit) DO UPDATE SET landed = $4, followed = $5, body = $6, is_open = $7",
         &breakage.failure.builder, breakage.failure.finding.signature.as_str(), &breakage.culprit().id,
-        &breakage.landed().id, followed, &serde_json::to_string(breakage)?,
+        &breakage.landed().id, followed, &serde_json::to_string(breakage)?, breakage.status == Status::Open,
     )
     .run(transaction)
     .await
@@ -38,6 +38,48 @@ impl Store {
         self.parsed(sql!(
             "SELECT body FROM breakage WHERE builder = $1 AND followed = 1 ORDER BY id DESC LIMIT 2000",
             builder
+        ))
+        .await
+    }
+
+    /// The id, builder, signature and culprit of each open one, oldest first. One commit may have
+    /// thousands, so the rest is left to `breakage`.
+    pub async fn open_breakages(&self) -> Result<Vec<(i64, String, String, String)>> {
+        sql!("SELECT id, builder, signature, culprit FROM breakage WHERE is_open = 1 ORDER BY id")
+            .rows(self)
+            .await
+    }
+
+    /// For each failure that the commit caused or merged, the id of one of its breakages, an open one
+    /// if there is any; with the builders of them all.
+    pub async fn failures_of(&self, commit: &CommitId) -> Result<Vec<(i64, Vec<String>)>> {
+        let select = sql!(
+            "SELECT id, builder, signature FROM breakage WHERE landed = $1 OR culprit = $1 ORDER BY is_open DESC, id",
+            commit
+        );
+        let (mut failures, mut places) = (Vec::new(), std::collections::HashMap::new());
+        for (id, builder, signature) in select.rows::<(i64, String, String)>(self).await? {
+            let place = *places.entry(signature).or_insert_with(|| {
+                failures.push((id, Vec::new()));
+                failures.len() - 1
+            });
+            failures[place].1.push(builder);
+        }
+        Ok(failures)
+    }
+
+    pub async fn breakage(&self, id: i64) -> Result<Option<Breakage>> {
+        Ok(self.parsed(sql!("SELECT body FROM breakage WHERE id = $1", id)).await?.pop())
+    }
+
+    /// The latest that have ended, one for each culprit.
+    pub async fn ended_breakages(&self, most: u32) -> Result<Vec<Breakage>> {
+        self.parsed(sql!(
+            "SELECT body FROM breakage WHERE id IN (
+                 SELECT min(id) FROM (SELECT id, culprit, is_open FROM breakage ORDER BY id DESC LIMIT 2000) AS latest
+                 GROUP BY culprit HAVING max(is_open) = 0 ORDER BY 1 DESC LIMIT $1)
+             ORDER BY id DESC",
+            most
         ))
         .await
     }

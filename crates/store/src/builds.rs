@@ -6,7 +6,7 @@ use crate::database::Lock;
 use crate::sql::{On, Value, sql};
 use crate::{LogWriter, Result, Store, now};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BuildId(pub i64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,8 @@ pub struct FinishedStep<'a> {
     /// What `trials` gives back, until the build is judged.
     pub trial: Option<Vec<u8>>,
     pub log: LogWriter,
+    /// When it started and ended, if it ran elsewhere and earlier.
+    pub times: Option<[i64; 2]>,
 }
 
 pub struct StoredStep {
@@ -57,6 +59,8 @@ pub struct StoredStep {
     /// Seconds since 1970.
     pub started: Option<i64>,
     pub finished: Option<i64>,
+    /// Its sub-steps so far, if it has not finished.
+    pub progress: Vec<Step>,
 }
 
 impl NewBuild<'_> {
@@ -113,6 +117,14 @@ impl Store {
         insert.number(self).await.map(StepId)
     }
 
+    pub async fn note_progress(&self, id: StepId, sub_steps: &[Step]) -> Result<()> {
+        let progress = serde_json::to_string(sub_steps)?;
+        sql!("UPDATE step SET progress = $2 WHERE id = $1 AND body IS NULL", id, &progress)
+            .run(self)
+            .await
+            .map(drop)
+    }
+
     pub async fn finish_step(&self, id: StepId, mut end: FinishedStep<'_>) -> Result<()> {
         let frame = end.log.seal().await?;
         let bitmaps = self.bitmaps(end.tests).await?;
@@ -122,11 +134,12 @@ impl Store {
         }
         let body = serde_json::to_string(end.step)?;
         sql!(
-            "UPDATE step SET result = $2, body = $3, finished = $4 WHERE id = $1",
+            "UPDATE step SET result = $2, body = $3, progress = NULL, finished = $4, started = coalesce($5, started) WHERE id = $1",
             id,
             end.step.result.as_str(),
             &body,
-            now()
+            end.times.map_or_else(now, |[_, finished]| finished),
+            end.times.map(|[started, _]| started),
         )
         .run(&mut transaction)
         .await?;
@@ -142,8 +155,9 @@ impl Store {
         for (finding, position) in findings.into_iter().zip(0_i64..) {
             let body = serde_json::to_string(&Finding { related: Vec::new(), ..finding.clone() })?;
             sql!(
-                "INSERT INTO finding (step, signature, position, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-                id, finding.signature.as_str(), position, &body,
+                "INSERT INTO finding (step, signature, position, body, test)
+                 VALUES ($1, $2, $3, $4, (SELECT id FROM test WHERE name = $5 LIMIT 1)) ON CONFLICT DO NOTHING",
+                id, finding.signature.as_str(), position, &body, finding.test.as_ref(),
             )
             .run(&mut transaction)
             .await?;
@@ -183,13 +197,16 @@ impl Store {
     }
 
     pub async fn steps(&self, build: BuildId) -> Result<Vec<StoredStep>> {
-        type Row = (i64, String, Option<String>, Option<i64>, Option<i64>);
-        let select =
-            sql!("SELECT id, name, body, started, finished FROM step WHERE build = $1 ORDER BY id", build);
-        let step = |(id, name, body, started, finished): Row| {
+        type Row = (i64, String, Option<String>, Option<i64>, Option<i64>, Option<String>);
+        let select = sql!(
+            "SELECT id, name, body, started, finished, progress FROM step WHERE build = $1 ORDER BY id",
+            build
+        );
+        let step = |(id, name, body, started, finished, progress): Row| {
+            let progress = serde_json::from_str(progress.as_deref().unwrap_or("[]"))?;
             let unfinished = Step { name, result: Outcome::Cancelled, ..Step::default() };
             let step = body.as_ref().map_or(Ok(unfinished), |body| serde_json::from_str(body))?;
-            Ok(StoredStep { id: StepId(id), step, is_finished: body.is_some(), started, finished })
+            Ok(StoredStep { id: StepId(id), step, is_finished: body.is_some(), started, finished, progress })
         };
         select.rows(self).await?.into_iter().map(step).collect()
     }

@@ -9,7 +9,7 @@ use whobroke_model::{Commit, CommitId};
 
 use crate::database::Lock;
 use crate::queue::cancel;
-use crate::sql::sql;
+use crate::sql::{Transaction, sql};
 use crate::{NewRequest, Result, Store, now, now_ms};
 
 /// Further files of a change are not stored.
@@ -33,7 +33,86 @@ pub struct Advance<'a> {
     pub changes: Vec<NewChange<'a>>,
 }
 
+/// A commit as it was seen on a branch.
+pub struct Change {
+    pub id: i64,
+    pub branch: String,
+    pub commit: Commit,
+}
+
+/// Which changes to list.
+pub enum Changes<'a> {
+    /// Of the commits whose hashes start so.
+    Of(&'a str),
+    /// Those on the branch with an id below this.
+    Before(&'a str, i64),
+    /// Those by which a pull request was merged.
+    Merging(u32),
+}
+
+pub(crate) async fn insert(
+    transaction: &mut Transaction,
+    branch: &str,
+    commit: &Commit,
+    unsettles: &Option<Vec<String>>,
+) -> Result<()> {
+    let message = format!("{}\n\n{}", commit.subject, commit.body);
+    let files = serde_json::to_string(&commit.paths[..commit.paths.len().min(MAX_FILES)])?;
+    sql!(
+        "INSERT INTO change (branch, commit_id, author, message, files, committed, seen, unsettles, pull)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        branch,
+        &commit.id,
+        &format!("{} <{}>", commit.author, commit.email),
+        message.trim_end(),
+        &files,
+        commit.time,
+        now(),
+        &serde_json::to_string(unsettles)?,
+        commit.pull(),
+    )
+    .run(transaction)
+    .await
+    .map(drop)
+}
+
+fn commit(id: CommitId, author: &str, message: &str) -> Commit {
+    let (author, email) = author.trim_end_matches('>').rsplit_once(" <").unwrap_or_default();
+    let (subject, body) = message.split_once('\n').unwrap_or((message, ""));
+    let [author, email, subject, body] = [author, email, subject, body.trim()].map(str::to_owned);
+    Commit { id, author, email, subject, body, ..Commit::default() }
+}
+
 impl Store {
+    /// Newest first, and without their paths.
+    pub async fn changes(&self, which: Changes<'_>, most: u32) -> Result<Vec<Change>> {
+        let select = |condition| {
+            format!(
+                "SELECT id, branch, commit_id, author, message, committed FROM change WHERE {condition} DESC LIMIT $1"
+            )
+        };
+        let select = match which {
+            Changes::Of(start) => {
+                sql!(select("commit_id >= $2 AND commit_id <= $3 ORDER BY id + 0"), most, start, &format!("{start}g"))
+            }
+            Changes::Before(branch, id) => sql!(select("branch = $2 AND id < $3 ORDER BY branch DESC, id"), most, branch, id),
+            Changes::Merging(pull) => sql!(
+                select(
+                    "id IN (SELECT id FROM change WHERE pull = $2 UNION SELECT id FROM change JOIN pull_commit USING (commit_id)
+                            WHERE number = $2) AND branch NOT LIKE 'refs/pull/%' ORDER BY id + 0"
+                ),
+                most,
+                pull
+            ),
+        };
+        let change = |(id, branch, hash, author, message, time): (_, _, _, String, String, _)| Change {
+            id,
+            branch,
+            commit: Commit { time, ..commit(CommitId(hash), &author, &message) },
+        };
+        Ok(select.rows(self).await?.into_iter().map(change).collect())
+    }
+
     /// The last scheduled commit of each branch and open pull request.
     pub async fn tips(&self) -> Result<HashMap<String, (CommitId, Option<u32>)>> {
         let rows: Vec<(String, String, Option<i64>)> =
@@ -71,22 +150,7 @@ impl Store {
         }
         let mut quiet = HashMap::new();
         for NewChange { commit, unsettles, requests } in &advance.changes {
-            let message = format!("{}\n\n{}", commit.subject, commit.body);
-            let files = serde_json::to_string(&commit.paths[..commit.paths.len().min(MAX_FILES)])?;
-            sql!(
-                "INSERT INTO change (branch, commit_id, author, message, files, committed, seen, unsettles)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-                branch,
-                &commit.id,
-                &format!("{} <{}>", commit.author, commit.email),
-                message.trim_end(),
-                &files,
-                commit.time,
-                now(),
-                &serde_json::to_string(unsettles)?,
-            )
-            .run(&mut transaction)
-            .await?;
+            insert(&mut transaction, branch, commit, unsettles).await?;
             for request in requests {
                 request.insert(&mut transaction).await?;
                 quiet.insert(&request.builder, request.not_before);
@@ -166,20 +230,8 @@ impl Store {
              WHERE change.commit_id = $1 AND ($2 IS NULL OR change.branch = $2) ORDER BY change.id LIMIT 1",
             id, branch,
         );
-        Ok(select.row(self).await?.map(|(branch, author, message): (String, String, String)| {
-            let (author, email) = author.trim_end_matches('>').rsplit_once(" <").unwrap_or_default();
-            let subject = message.lines().next().unwrap_or_default().to_owned();
-            (
-                branch,
-                Commit {
-                    id: id.clone(),
-                    author: author.to_owned(),
-                    email: email.to_owned(),
-                    subject,
-                    ..Commit::default()
-                },
-            )
-        }))
+        let found: Option<(String, String, String)> = select.row(self).await?;
+        Ok(found.map(|(branch, author, message)| (branch, commit(id.clone(), &author, &message))))
     }
 
     /// The projects that are unsettled between two commits of a branch, whichever is older. `None`

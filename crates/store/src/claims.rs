@@ -139,7 +139,8 @@ async fn merge(transaction: &mut Transaction, ids: &[i64]) -> Result<Option<i64>
     Ok(Some(carrier))
 }
 
-/// Ends a request's investigation, and forgets what only that needed.
+/// Ends a request's investigation, and forgets what only that needed. A watched build's trial stays,
+/// as evidence for the builds after it.
 pub(crate) async fn conclude(
     transaction: &mut Transaction,
     request: &Request,
@@ -154,7 +155,7 @@ pub(crate) async fn conclude(
     .await?;
     sql!(
         "DELETE FROM trial WHERE step IN (
-             SELECT id FROM step WHERE build IN (SELECT build FROM request WHERE id = $1 OR parent = $1))",
+             SELECT id FROM step WHERE build IN (SELECT build FROM request WHERE (id = $1 AND remote IS NULL) OR parent = $1))",
         request.id,
     )
     .run(transaction)

@@ -22,9 +22,12 @@ const SQLITE: Migrations = &[
     ("builds", include_str!("../migrations/0001_builds.sql")),
     ("tests and delivery", include_str!("../migrations/0002_tests_and_delivery.sql")),
     ("farm", include_str!("../migrations/0003_farm.sql")),
+    ("pages and watch", include_str!("../migrations/0004_pages_and_watch.sql")),
 ];
-const POSTGRES: Migrations =
-    &[("history and farm", include_str!("../migrations/postgres/0001_history_and_farm.sql"))];
+const POSTGRES: Migrations = &[
+    ("history and farm", include_str!("../migrations/postgres/0001_history_and_farm.sql")),
+    ("pages and watch", include_str!("../migrations/postgres/0002_pages_and_watch.sql")),
+];
 
 const CONNECTIONS: u32 = 8;
 const READERS: u32 = 4;
@@ -173,6 +176,14 @@ impl Store {
         if self.is_shared() { postgres } else { sqlite }
     }
 
+    /// What follows `IN` to mean the numbers in the JSON array `$1`.
+    pub(crate) fn among(&self) -> &'static str {
+        self.dialect(
+            "(SELECT value FROM json_each($1))",
+            "(SELECT unnest(translate($1, '[]', '{}')::bigint[]))",
+        )
+    }
+
     /// Fails if this server's lease has passed to others, and keeps it from passing until the end.
     pub(crate) async fn begin(&self, lock: Lock) -> Result<Transaction> {
         let pool = match &self.pool {
@@ -219,12 +230,14 @@ mod tests {
             let old = sqlite(&path, &SQLITE[..version]).await.unwrap();
             let frame = |text: &str| zstd::bulk::compress(text.as_bytes(), 3).unwrap();
             let mut rows = vec![
-                sql!("INSERT INTO build VALUES (1, 'b', 4, 'r', 'c', 'w', 'head', NULL, 'success', 1, 9)"),
                 sql!(
-                    r#"INSERT INTO step VALUES (1, 1, 's', 'success', '{"name":"s","result":"success","seconds":2,"first_line":1}')"#
+                    "INSERT INTO build (id, builder, number, recipe, commit_id, worker, reason, result, judged, started)
+                     VALUES (1, 'b', 4, 'r', 'c', 'w', 'head', 'success', 1, 9)"
                 ),
-                sql!("INSERT INTO log_chunk VALUES (1, 0, 1, $1)", frame("one\ntw")),
-                sql!("INSERT INTO log_chunk VALUES (1, 1, 2, $1)", frame("o\nthree\n")),
+                sql!(
+                    r#"INSERT INTO step (id, build, name, result, body) VALUES (1, 1, 's', 'success', '{"name":"s","result":"success","seconds":2,"first_line":1}')"#
+                ),
+                sql!("INSERT INTO log_chunk (step, position, first_line, data) VALUES (1, 0, 1, $1), (1, 1, 2, $2)", frame("one\ntw"), frame("o\nthree\n")),
             ];
             for key in ["z", "a"].into_iter().filter(|_| version > 1) {
                 rows.push(sql!(
@@ -248,7 +261,7 @@ mod tests {
             let third = store.log_reader(step, 3, None).await.unwrap().next().await.unwrap();
             assert_eq!(third.unwrap(), "three\n");
             let keys: Vec<_> = store.pending(1).await.unwrap().into_iter().map(|it| it.key).collect();
-            assert_eq!(keys, ["z", "a"][..(version - 1) * 2]);
+            assert_eq!(keys, ["z", "a"][..if version > 1 { 2 } else { 0 }]);
         }
     }
 

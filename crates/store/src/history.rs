@@ -14,7 +14,7 @@ const RECENT: u32 = 300;
 /// A statement for each name would take seconds, and one for all would hold up every other writer.
 const NAMES_AT_ONCE: usize = 4000;
 
-fn holds(bitmap: Option<&[u8]>, test: Option<u32>) -> Result<bool> {
+pub(crate) fn holds(bitmap: Option<&[u8]>, test: Option<u32>) -> Result<bool> {
     let Some((bitmap, test)) = bitmap.zip(test) else { return Ok(false) };
     Ok(RoaringBitmap::deserialize_from(bitmap)?.contains(test))
 }
@@ -66,7 +66,7 @@ impl Store {
         known().await
     }
 
-    async fn test_id(&self, name: Option<&str>) -> Result<Option<u32>> {
+    pub(crate) async fn test_id(&self, name: Option<&str>) -> Result<Option<u32>> {
         Ok(sql!("SELECT id FROM test WHERE name = $1", name).value::<i64>(self).await?.map(|id| id as u32))
     }
 
@@ -184,9 +184,9 @@ impl Store {
     }
 
     /// Names of tests that hold `part`.
-    pub async fn tests_like(&self, part: &str) -> Result<Vec<String>> {
+    pub async fn tests_like(&self, part: &str, most: u32) -> Result<Vec<String>> {
         let place = self.dialect("instr", "strpos");
-        sql!(format!("SELECT name FROM test WHERE {place}(name, $1) > 0 ORDER BY name LIMIT 10"), part)
+        sql!(format!("SELECT name FROM test WHERE {place}(name, $1) > 0 ORDER BY name LIMIT $2"), part, most)
             .column(self)
             .await
     }

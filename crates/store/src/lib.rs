@@ -7,28 +7,37 @@ mod catalog;
 mod changes;
 mod claims;
 mod database;
+mod disputes;
 mod history;
 mod leases;
 mod logs;
 mod objects;
 mod outbox;
+mod overview;
 mod queue;
 mod retention;
+mod sessions;
 mod sql;
+mod test_history;
 mod verdicts;
+mod watched;
 mod workers;
 
 pub use builds::{BuildId, FinishedStep, Line, NewBuild, StepId, StoredStep};
 pub use catalog::{Comparison, Field, Filter, Selection, View};
-pub use changes::{Advance, NewChange};
+pub use changes::{Advance, Change, Changes, NewChange};
 pub use claims::{Candidate, Claim, Claimed, Ended, Place};
 pub use database::Store;
+pub use disputes::Dispute;
 pub use logs::{LogReader, LogWriter};
 pub use objects::{Bucket, Objects};
 pub use outbox::{Intention, Pending};
+pub use overview::{BuildRow, Builds, Progress, Sighting};
 pub use queue::{NewRequest, Request, RequestState};
 pub use sql::Value;
+pub use test_history::{FlakySighting, TestRun};
 pub use verdicts::{Judged, KnownBuild};
+pub use watched::{RemoteBuild, Watched};
 pub use workers::StoredWorker;
 
 #[derive(Debug, thiserror::Error)]

@@ -30,6 +30,10 @@ impl RequestState {
         Self::Cancelled,
     ];
 
+    pub(crate) fn named(name: &str) -> Self {
+        Self::ALL.into_iter().find(|known| known.as_str() == name).unwrap_or(Self::Done)
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Waiting => "waiting",
@@ -86,10 +90,12 @@ pub struct Request {
     pub created: i64,
     pub body: String,
     pub plan: Option<String>,
+    /// The id that a watched Buildbot has for it.
+    pub remote: Option<i64>,
 }
 
 const COLUMNS: &str = "id, builder, branch, commit_id, change, scheduler, pull, fork, clean, parent, state, build,
-    (SELECT number FROM build WHERE build.id = request.build) AS number, worker, tries, merged_into, created, body, plan";
+    (SELECT number FROM build WHERE build.id = request.build) AS number, worker, tries, merged_into, created, body, plan, remote";
 
 impl<'r, R: sqlx::Row> sqlx::FromRow<'r, R> for Request
 where
@@ -115,10 +121,7 @@ where
                 _ => Clean::Nothing,
             },
             parent: number("parent")?,
-            state: RequestState::ALL
-                .into_iter()
-                .find(|it| it.as_str() == state)
-                .unwrap_or(RequestState::Done),
+            state: RequestState::named(&state),
             build: number("build")?.map(BuildId),
             number: number("number")?.map(|number| number as u32),
             worker: row.try_get("worker")?,
@@ -127,6 +130,7 @@ where
             created: row.try_get("created")?,
             body: row.try_get("body")?,
             plan: row.try_get("plan")?,
+            remote: number("remote")?,
         })
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::database::Lock;
 use crate::sql::sql;
-use crate::{Result, Store};
+use crate::{Result, StepId, Store};
 
 /// Small batches leave room for the builds' own writes.
 const BATCH: u32 = 200;
@@ -13,6 +13,15 @@ const EXPIRED: &str = "build.started < $1 AND build.result IS NOT NULL AND NOT E
     WHERE request.id = build.request AND root.state = 'judging')";
 
 impl Store {
+    pub(crate) async fn delete_log(&self, step: StepId) -> Result<()> {
+        // Objects first: a row without its object is found again next time, but not the reverse.
+        let objects = sql!("SELECT object FROM log_chunk WHERE step = $1 AND object IS NOT NULL", step);
+        for key in objects.column::<String>(self).await? {
+            self.objects.delete(&key).await?;
+        }
+        sql!("DELETE FROM log_chunk WHERE step = $1", step).run(self).await.map(drop)
+    }
+
     /// Deletes the logs of the builds that started before `time`, and returns how many.
     pub async fn expire_logs(&self, time: i64) -> Result<u64> {
         let select = format!(
@@ -27,13 +36,7 @@ impl Store {
                 return Ok(deleted);
             }
             for step in steps {
-                // Objects first: a row without its object is found again next time, but not the reverse.
-                let objects =
-                    sql!("SELECT object FROM log_chunk WHERE step = $1 AND object IS NOT NULL", step);
-                for key in objects.column::<String>(self).await? {
-                    self.objects.delete(&key).await?;
-                }
-                sql!("DELETE FROM log_chunk WHERE step = $1", step).run(self).await?;
+                self.delete_log(StepId(step)).await?;
                 (deleted, last) = (deleted + 1, step);
             }
         }
@@ -66,6 +69,7 @@ impl Store {
                 for delete in [
                     "DELETE FROM step WHERE build = $1",
                     "DELETE FROM verdict WHERE build = $1",
+                    "DELETE FROM investigation WHERE build = $1",
                     "DELETE FROM build WHERE id = $1",
                 ] {
                     sql!(delete, build).run(&mut transaction).await?;

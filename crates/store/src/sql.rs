@@ -1,7 +1,7 @@
 //! One way to run a statement on either database.
 //!
 //! Statements are written in the SQL that both accept. Every number is a 64-bit integer, and a stored
-//! flag is 0 or 1.
+//! flag is 0 or 1. `+ 0` or `|| ''` after a column keeps the planner off that column's indexes.
 
 use std::borrow::Cow;
 

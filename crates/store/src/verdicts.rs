@@ -1,6 +1,6 @@
 //! Verdicts, and what earlier builds contribute to the next.
 
-use whobroke_model::{Breakage, CommitId, Failure, Finding, Signature, Verdict};
+use whobroke_model::{Breakage, CommitId, Failure, Finding, Signature, Trace, Verdict};
 
 use crate::claims::{conclude, release};
 use crate::database::Lock;
@@ -108,6 +108,39 @@ impl Store {
             Ok((step, serde_json::from_str(&finding)?, serde_json::from_str(&verdict)?))
         };
         rows.into_iter().map(parse).collect::<Result<_>>().map(Some)
+    }
+
+    /// What the other builders lately made of this failure where they were undecided, with their workers.
+    pub async fn undecided_elsewhere(
+        &self,
+        builder: &str,
+        signature: &Signature,
+    ) -> Result<Vec<(String, Verdict)>> {
+        let select = sql!(
+            "SELECT worker, body FROM verdict JOIN build ON build.id = verdict.build
+             WHERE signature = $1 AND kind = 'undecided' AND builder <> $2 AND pull IS NULL ORDER BY verdict.build DESC LIMIT 20",
+            signature.as_str(),
+            builder,
+        );
+        let rows: Vec<(String, String)> = select.rows(self).await?;
+        rows.into_iter().map(|(worker, body)| Ok((worker, serde_json::from_str(&body)?))).collect()
+    }
+
+    pub async fn save_traces(&self, build: BuildId, traces: &[Trace]) -> Result<()> {
+        sql!(
+            "INSERT INTO investigation (build, body) VALUES ($1, $2) ON CONFLICT (build) DO UPDATE SET body = $2",
+            build,
+            &serde_json::to_string(traces)?
+        )
+        .run(self)
+        .await
+        .map(drop)
+    }
+
+    pub async fn traces(&self, build: BuildId) -> Result<Vec<Trace>> {
+        let body =
+            sql!("SELECT body FROM investigation WHERE build = $1", build).value::<String>(self).await?;
+        Ok(serde_json::from_str(body.as_deref().unwrap_or("[]"))?)
     }
 
     /// The commits that any builder has lately blamed for this failure.

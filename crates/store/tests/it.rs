@@ -80,6 +80,7 @@ async fn finish(
 ) {
     let result = if findings.is_empty() { Outcome::Success } else { Outcome::Failure };
     let end = FinishedStep {
+        times: None,
         step: &Step { name: "s".into(), result, ..Step::default() },
         findings,
         tests,
@@ -141,6 +142,7 @@ fn failure(finding: &Finding, judgement: Judgement) -> Failure {
     let (builder, worker, step, link) = ("b".into(), "w".into(), "s".into(), String::new());
     let verdict = Verdict { judgement, evidence: String::new() };
     Failure {
+        page: None,
         builder,
         worker,
         build: 1,
@@ -193,7 +195,7 @@ async fn the_history_knows_tests_flakes_and_breakages(store: Store) {
             expected
         );
     }
-    assert_eq!(store.tests_like("0%").await.unwrap(), ["n\u{fffd}l 50%"]);
+    assert_eq!(store.tests_like("0%", 10).await.unwrap(), ["n\u{fffd}l 50%"]);
     let known: Vec<_> = store
         .known_builds(LINE, builds[1])
         .await
@@ -234,7 +236,7 @@ async fn the_history_knows_tests_flakes_and_breakages(store: Store) {
         announced: true,
     };
     store.link_pull(&id("c"), 7).await.unwrap();
-    for (status, followed) in [(Status::Open, 1), (Status::Cleared { reason: "no".into() }, 0)] {
+    for (status, followed) in [(Status::Open, 1), (Status::Cleared { reason: "no".into(), by: None }, 0)] {
         breakage.status = status;
         let (failures, breakages) =
             (std::slice::from_ref(&breakage.failure), std::slice::from_ref(&breakage));

@@ -12,6 +12,7 @@ use whobroke_farm::Role;
 
 use crate::Shared;
 use crate::problem::{Problem, Result};
+use crate::session::Visitor;
 
 /// The other end of the connection.
 #[derive(Clone, Copy)]
@@ -39,7 +40,8 @@ pub(crate) fn credentials<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'
     given.eq_ignore_ascii_case(scheme).then_some(value.trim())
 }
 
-/// Lets through a request with a good token, and one without that only reads a public farm.
+/// Lets through a request with a good token. One without may only read, and only a public farm unless
+/// its browser is signed in.
 pub(crate) async fn guard(
     State(farm): Shared,
     Extension(Peer(peer)): Extension<Peer>,
@@ -51,7 +53,8 @@ pub(crate) async fn guard(
             let (name, role) = farm.check_token(peer.ip(), token)?;
             request.extensions_mut().insert(Caller(name, role));
         }
-        None if [Method::GET, Method::HEAD].contains(request.method()) && farm.setup().is_public() => {}
+        None if [Method::GET, Method::HEAD].contains(request.method())
+            && (farm.setup().is_public() || Visitor::of(&farm, request.headers()).await?.is_some()) => {}
         None => {
             return Err(Problem::new(
                 StatusCode::UNAUTHORIZED,

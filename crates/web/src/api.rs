@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -19,13 +19,11 @@ use whobroke_store::{BuildId, Request};
 
 use crate::Shared;
 use crate::access::Caller;
-use crate::problem::{Problem, Result};
+use crate::problem::{Asked, Given, Problem, Result};
 
 const MAX_LIMIT: u32 = 1000;
 
 type Reply = Result<Json<Value>>;
-type Given<T> = std::result::Result<Path<T>, PathRejection>;
-type Asked<T> = std::result::Result<Query<T>, QueryRejection>;
 
 pub(crate) fn routes() -> Router<Arc<Farm>> {
     let of_build = |rest: &str| format!("/api/v1/builders/{{builder}}/builds/{{number}}{rest}");

@@ -1,4 +1,4 @@
-//! A server's HTTP side: our own API, Buildbot's read API, webhooks, and the door for our workers.
+//! A server's HTTP side: the pages, our own API, Buildbot's read API, webhooks, and the door for our workers.
 
 mod access;
 mod api;
@@ -6,7 +6,9 @@ mod buildbot;
 mod connect;
 mod listen;
 mod logs;
+mod pages;
 mod problem;
+mod session;
 mod webhook;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use axum::{Router, middleware};
 use whobroke_farm::Farm;
 
 pub use listen::Web;
+pub use session::new_secret;
 
 use crate::problem::{Problem, Result};
 
@@ -38,9 +41,7 @@ fn router(farm: Arc<Farm>) -> Router {
         .route("/healthz", get(health))
         .route("/api/v1/webhook", post(webhook::receive))
         .route(whobroke_worker::native::PATH, get(connect::upgrade))
-        .fallback(async || {
-            Problem::not_found("there is nothing here; /api/v1/openapi.json describes the API")
-        })
+        .merge(pages::routes(farm.clone()))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this address takes another method")
         })

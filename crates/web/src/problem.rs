@@ -1,18 +1,23 @@
-//! A request that could not be answered, as `{"error": "…"}`.
+//! A request that could not be answered, as `{"error": "…"}`. For a page, `pages` makes a page of that.
 
-use axum::Json;
-use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::rejection::{BytesRejection, FormRejection, PathRejection, QueryRejection};
+use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use whobroke_farm::{Denied, Refusal};
 
+#[derive(Clone)]
 pub(crate) struct Problem {
     pub status: StatusCode,
     pub message: String,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Problem>;
+/// Parts of a request, whose faults `?` turns into problems.
+pub(crate) type Given<T> = std::result::Result<Path<T>, PathRejection>;
+pub(crate) type Asked<T> = std::result::Result<Query<T>, QueryRejection>;
 
 impl Problem {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
@@ -41,7 +46,8 @@ impl IntoResponse for Problem {
             StatusCode::TOO_MANY_REQUESTS => Some([(RETRY_AFTER, "60")]),
             _ => None,
         };
-        (self.status, header, Json(serde_json::json!({"error": self.message}))).into_response()
+        (self.status, header, Extension(self.clone()), Json(serde_json::json!({"error": self.message})))
+            .into_response()
     }
 }
 
@@ -85,6 +91,12 @@ impl From<PathRejection> for Problem {
 impl From<QueryRejection> for Problem {
     fn from(rejection: QueryRejection) -> Self {
         Self::invalid(rejection.body_text())
+    }
+}
+
+impl From<FormRejection> for Problem {
+    fn from(rejection: FormRejection) -> Self {
+        Self::new(rejection.status(), rejection.body_text())
     }
 }
 

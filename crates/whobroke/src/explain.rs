@@ -3,17 +3,22 @@
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use whobroke_forge::Actions;
+use whobroke_forge::buildbot::{BuildLink, Buildbot, Step};
 use whobroke_input::Sink;
-use whobroke_model::Explanation;
+use whobroke_model::{Explanation, Outcome};
 use whobroke_triage::{Baseline, Excerpts, Rules, Triage};
+use whobroke_worker::Annotations;
 
 use crate::output::{Found, Style};
 
+/// Requests a second.
+const BUILDBOT_RATE: f64 = 10.0;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// The log: plain, gz, zst, xz, zip, the URL of a GitHub Actions run or job, or `-` for standard input
+    /// The log: plain, gz, zst, xz, zip, the URL of a Buildbot build or a GitHub Actions run or job, or `-` for standard input
     log: PathBuf,
     #[command(flatten)]
     style: Style,
@@ -67,8 +72,13 @@ fn is_stdin(path: &Path) -> bool {
 fn read(path: &Path, limit_in_mib: u64, sink: &mut dyn Sink) -> Result<()> {
     let name = if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() };
     let limit = limit_in_mib.saturating_mul(1 << 20);
-    let read = if name.starts_with("https://") || name.starts_with("http://") {
-        crate::block_on(read_actions(&name, limit, sink))
+    // Mail and Markdown put a link in angle brackets.
+    let link = name.trim().trim_start_matches('<');
+    let read = if link.starts_with("https://") || link.starts_with("http://") {
+        match BuildLink::parse(link) {
+            Some(build) => crate::block_on(read_buildbot(&build, limit, sink)),
+            None => crate::block_on(read_actions(link, limit, sink)),
+        }
     } else {
         whobroke_input::read_path(path, limit, sink).map_err(Into::into)
     };
@@ -77,6 +87,49 @@ fn read(path: &Path, limit_in_mib: u64, sink: &mut dyn Sink) -> Result<()> {
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The logs of the steps that failed; or, if none did, of all.
+async fn read_buildbot(link: &BuildLink, limit: u64, sink: &mut dyn Sink) -> Result<()> {
+    let buildbot = Buildbot::new(link.root.clone(), None, BUILDBOT_RATE)?;
+    let build = buildbot.linked_build(link).await.context("Buildbot does not give this build")?;
+    let mut steps = buildbot.steps(build.buildid).await?;
+    if steps.iter().any(Step::failed) {
+        steps.retain(Step::failed);
+    } else if build.result().is_none() {
+        bail!("the build is still running, and no step has failed");
+    }
+    let (mut length, mut seen) = (0, Vec::new());
+    for step in &steps {
+        // The lab makes each of an annotated script's sub-steps a step, with a copy of that part of the log.
+        if seen.contains(&step.name) {
+            continue;
+        }
+        let mut annotations = Annotations::default();
+        for log in buildbot.logs(step).await? {
+            sink.member(&format!("{}: {}", step.name, log.name));
+            let mut line = 0;
+            while let text = buildbot.lines(&log, &mut line).await?
+                && !text.is_empty()
+            {
+                length += text.len() as u64;
+                ensure!(
+                    length <= limit,
+                    "the logs are longer than {} MiB; --max-unpacked raises the limit",
+                    limit >> 20
+                );
+                annotations.feed(text.as_bytes(), 0.0);
+                sink.text(text.as_bytes());
+            }
+        }
+        seen.extend(annotations.steps().iter().map(|part| part.name.clone()));
+    }
+    // Saying that no error was found would pass for a green build.
+    ensure!(
+        length > 0 || build.result().is_some_and(Outcome::passed),
+        "the build did not pass, and Buildbot no longer has its logs"
+    );
+    Ok(())
 }
 
 async fn read_actions(link: &str, limit: u64, sink: &mut dyn Sink) -> Result<()> {

@@ -9,6 +9,7 @@ mod project;
 mod records;
 mod run;
 mod serve;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -34,8 +35,10 @@ enum Command {
     Explain(explain::Args),
     /// Build the head commit, and find who broke what fails
     Run(run::Args),
-    /// Run a build farm: watch the repository, build on workers, and answer HTTP
+    /// Run a build farm: watch the repository, build on workers, and serve pages and an API
     Serve(serve::Args),
+    /// Follow an existing Buildbot, and give its failures verdicts, pages and comments
+    Watch(watch::Args),
     /// Run builds for a server
     Worker(serve::WorkerArgs),
     /// Work with whobroke.toml
@@ -87,8 +90,9 @@ fn dispatch(command: Command) -> Result<Found> {
     match command {
         Command::Explain(args) => return explain::run(&args),
         Command::Run(args) => return block_on(run::run(args)),
-        Command::Demo(args) => return block_on(demo::run(args)),
+        Command::Demo(args) => demo::run(args)?,
         Command::Serve(args) => serve::serve(args)?,
+        Command::Watch(args) => watch::watch(args)?,
         Command::Worker(args) => serve::worker(args)?,
         Command::Config(command) => block_on(serve::config(command))?,
         Command::Backup(args) => block_on(serve::backup(args))?,

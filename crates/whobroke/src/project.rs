@@ -15,9 +15,12 @@ pub struct Project {
     state: Option<PathBuf>,
 }
 
+pub fn here() -> Result<PathBuf> {
+    std::env::current_dir().context("cannot tell the current directory")
+}
+
 pub async fn config(file: Option<&Path>, command: &[String]) -> Result<Config> {
-    let here = std::env::current_dir().context("cannot tell the current directory")?;
-    Ok(Config::load(&here, file, command).await?)
+    Ok(Config::load(&here()?, file, command).await?)
 }
 
 impl Project {

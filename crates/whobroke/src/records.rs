@@ -92,7 +92,7 @@ pub async fn history(args: HistoryArgs) -> Result<()> {
     };
     let runs = store.runs(name, builder, limit as usize).await?;
     if runs.is_empty() {
-        let similar = store.tests_like(name).await?;
+        let similar = store.tests_like(name, 10).await?;
         let hint = if similar.is_empty() {
             String::new()
         } else {

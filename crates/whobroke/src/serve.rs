@@ -1,14 +1,15 @@
 //! `whobroke serve`, `worker`, `config check`, `backup` and `restore`: running a farm.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use whobroke_farm::Farm;
+use whobroke_farm::{Farm, Work};
 use whobroke_web::Web;
 use whobroke_worker::native::{Settings, work};
 
@@ -24,14 +25,14 @@ enum LogFormat {
 }
 
 #[derive(clap::Args)]
-struct Logging {
+pub struct Logging {
     /// The form of the log on standard error
     #[arg(long, value_enum, default_value = "text", value_name = "FORMAT")]
     log_format: LogFormat,
 }
 
 impl Logging {
-    fn start(&self) {
+    pub fn start(&self) {
         // A closed terminal must not take the process with it.
         let logger = tracing_subscriber::fmt()
             .with_writer(std::io::stderr)
@@ -96,44 +97,86 @@ pub struct Args {
     logging: Logging,
 }
 
-pub fn serve(args: Args) -> Result<()> {
-    args.logging.start();
-    // Each worker takes a descriptor.
-    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    let current = files.current.max(Some(files.maximum.unwrap_or(u64::MAX).min(1 << 16)));
-    rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current, ..files },
-    )
-    .ok();
-    // Requests have threads of their own, so that a flood of logs does not slow them.
-    let (builds, requests) = (runtime("builds")?, runtime("requests")?);
-    let served = builds.block_on(async {
-        let mut hangups = signal(SignalKind::hangup())?;
-        let (config, state) = args.project.load(&[]).await?;
-        config.check()?;
-        let addresses = config.addresses()?;
-        let http = requests.enter();
-        let listener = listen(addresses.http)?;
-        drop(http);
-        let stock = addresses.buildbot_workers.map(listen).transpose()?;
-        let farm = Farm::start(config, &state).await?;
+/// The threads of a server. Requests have their own, so that a flood of logs does not slow them.
+pub struct Server {
+    builds: Runtime,
+    requests: Runtime,
+}
+
+impl Server {
+    pub fn new() -> Result<Self> {
+        // Each worker takes a descriptor.
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
+        let current = files.current.max(Some(files.maximum.unwrap_or(u64::MAX).min(1 << 16)));
+        rustix::process::setrlimit(
+            rustix::process::Resource::Nofile,
+            rustix::process::Rlimit { current, ..files },
+        )
+        .ok();
+        Ok(Self { builds: runtime("builds")?, requests: runtime("requests")? })
+    }
+
+    pub fn run(self, work: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<()> {
+        let done = self.builds.block_on(async {
+            // A hang-up asks for a reload, and must not end a server that is still starting.
+            let _hangups = signal(SignalKind::hangup())?;
+            work(&self).await
+        });
+        drop(self.requests);
+        done
+    }
+
+    /// For HTTP.
+    pub fn listen(&self, address: SocketAddr) -> Result<TcpListener> {
+        let _requests = self.requests.enter();
+        listen(address)
+    }
+
+    /// Starts to answer requests and signals, and returns the URL.
+    pub fn open(&self, farm: &Arc<Farm>, listener: TcpListener) -> Result<String> {
         on_signals(farm.draining.clone(), farm.aborting.clone())?;
         let web = Web::new(farm.clone()).map_err(|problem| anyhow!(problem))?;
         let url = format!("{}://{}", web.scheme(), listener.local_addr()?);
-        let buildbot_workers = stock.as_ref().and_then(|it| Some(it.local_addr().ok()?.to_string()));
-        tracing::info!(url, buildbot_workers, state = %state.display(), "serving");
-        requests.spawn(web.serve(listener));
-        let reloader = farm.clone();
+        self.requests.spawn(web.serve(listener));
+        let (farm, mut hangups) = (farm.clone(), signal(SignalKind::hangup())?);
         tokio::spawn(async move {
             while hangups.recv().await.is_some() {
-                reloader.reload().await.ok();
+                farm.reload().await.ok();
             }
         });
-        Ok(farm.run(stock).await?)
-    });
-    drop(requests);
-    served
+        Ok(url)
+    }
+}
+
+pub fn serve(args: Args) -> Result<()> {
+    args.logging.start();
+    Server::new()?.run(async |server| {
+        let (config, state) = args.project.load(&[]).await?;
+        config.check()?;
+        let addresses = config.addresses()?;
+        let (listener, stock) =
+            (server.listen(addresses.http)?, addresses.buildbot_workers.map(listen).transpose()?);
+        let farm = Farm::start(config, &state).await?;
+        let url = server.open(&farm, listener)?;
+        let buildbot_workers = stock.as_ref().and_then(|it| Some(it.local_addr().ok()?.to_string()));
+        tracing::info!(url, buildbot_workers, state = %state.display(), "serving");
+        Ok(farm.run(Work::Workers(stock)).await?)
+    })
+}
+
+/// The secret in the file, or else in the variable, without what an editor may have added.
+pub fn secret(file: Option<&Path>, variable: &str) -> Result<String> {
+    let text = match file {
+        Some(path) => {
+            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?
+        }
+        None => std::env::var(variable).unwrap_or_default(),
+    };
+    match (text.trim_start_matches('\u{feff}').trim(), file) {
+        ("", Some(path)) => bail!("there is no password in {}", path.display()),
+        ("", None) => bail!("there is no password; put it in a file for --password-file, or set {variable}"),
+        (secret, _) => Ok(secret.to_owned()),
+    }
 }
 
 #[derive(clap::Args)]
@@ -162,17 +205,7 @@ pub struct WorkerArgs {
 
 pub fn worker(args: WorkerArgs) -> Result<()> {
     args.logging.start();
-    let password = match &args.password_file {
-        Some(path) => {
-            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?
-        }
-        None => std::env::var(PASSWORD_VARIABLE).unwrap_or_default(),
-    };
-    let password = password.trim_start_matches('\u{feff}').trim().to_owned();
-    ensure!(
-        !password.is_empty(),
-        "there is no password; put it in a file for --password-file, or set {PASSWORD_VARIABLE}"
-    );
+    let password = secret(args.password_file.as_deref(), PASSWORD_VARIABLE)?;
     let settings = Settings {
         servers: args.server,
         name: args.name,

@@ -45,6 +45,11 @@ impl Annotations {
         self.steps.last().map(|step| step.name.as_str())
     }
 
+    /// The sub-steps so far. The last is still open.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
     /// The parent's result and the sub-steps, of which the open one inherits how the script exited.
     pub fn finish(mut self, exit: Outcome, seconds: f64) -> (Outcome, Vec<Step>) {
         self.end_line(seconds);

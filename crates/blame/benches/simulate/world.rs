@@ -93,6 +93,7 @@ impl World {
                 finding,
                 head,
                 history: test.history,
+                suspected_elsewhere: Vec::new(),
                 blamed_elsewhere: Vec::new(),
             });
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use toml::Spanned;
-use whobroke_forge::{App, Credentials, Flavour, Forge, Mailer};
+use whobroke_forge::{App, Credentials, Flavour, Forge, Mailer, OAuth};
 
 use super::check::{ConfigError, Document};
 use super::schema::{File, yes};
@@ -26,6 +26,18 @@ pub(crate) struct ForgeConfig {
     /// The most pull requests to open in a day that revert a culprit unasked.
     #[serde(default)]
     pub automatic_reverts_per_day: u32,
+    pub(super) oauth: Option<OAuthConfig>,
+}
+
+/// The application through which people sign in to the pages.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OAuthConfig {
+    pub client_id: Spanned<String>,
+    pub secret_env: Option<Spanned<String>>,
+    pub secret_file: Option<Spanned<PathBuf>>,
+    #[serde(default)]
+    scope: String,
 }
 
 #[derive(Deserialize)]
@@ -152,6 +164,24 @@ impl Document {
         Forge::new(forge.kind, self.api(forge)?, forge.repo.get_ref(), credentials).map_err(|error| {
             self.error(forge.repo.span(), error.to_string(), "check this machine's CA certificates")
         })
+    }
+
+    /// The page of the repository on the forge.
+    pub fn forge_page(&self, forge: &ForgeConfig) -> Option<String> {
+        Some(whobroke_forge::forge_site(&self.api(forge).ok()?) + forge.repo.get_ref())
+    }
+
+    pub(super) fn oauth(&self, forge: &ForgeConfig) -> Result<Option<OAuth>, ConfigError> {
+        let Some(oauth) = &forge.oauth else { return Ok(None) };
+        Ok(Some(OAuth {
+            api: self.api(forge)?,
+            repo: forge.repo.get_ref().clone(),
+            client_id: oauth.client_id.get_ref().clone(),
+            client_secret: self
+                .secret(oauth.secret_env.as_ref(), oauth.secret_file.as_ref())?
+                .unwrap_or_default(),
+            scope: oauth.scope.clone(),
+        }))
     }
 
     pub fn mailer(&self, mail: &MailConfig) -> Result<Mailer, ConfigError> {

@@ -48,6 +48,8 @@ pub struct Config {
     pub(crate) secret_variables: Vec<String>,
     /// For errors that show only when a secret is read.
     pub(crate) document: Document,
+    /// The builders and workers are another Buildbot's, and so is the repository if `source` is empty.
+    pub(crate) is_watching: bool,
 }
 
 /// The usual names of the branch that changes land on, in order of preference.
@@ -84,18 +86,38 @@ impl Config {
     }
 
     pub(crate) async fn reread(&self) -> Result<Self> {
-        Self::load(&self.directory, Some(&self.document.path), &[]).await
+        let file = Some(self.document.path.clone()).filter(|path| !path.as_os_str().is_empty());
+        Self::read(&self.directory, file, &[], self.is_watching).await
+    }
+
+    /// For `watch`, which needs no file, and looks for none.
+    pub async fn for_watching(directory: &Path, file: Option<&Path>) -> Result<Self> {
+        Self::read(directory, file.map(Path::to_owned), &[], true).await
     }
 
     /// Reads `file`, or else the nearest `whobroke.toml` at or above `directory`. A `command` stands
     /// for one builder with one step, and then no file is looked for.
     pub async fn load(directory: &Path, file: Option<&Path>, command: &[String]) -> Result<Self> {
         let found = file.map(Path::to_owned).or_else(|| nearest(directory).filter(|_| command.is_empty()));
+        Self::read(directory, found, command, false).await
+    }
+
+    async fn read(
+        directory: &Path,
+        found: Option<PathBuf>,
+        command: &[String],
+        is_watching: bool,
+    ) -> Result<Self> {
         let document = match found {
             Some(path) => Document::read(&path)?,
             None => Document::default(),
         };
-        let file = document.parse()?;
+        let mut file = document.parse()?;
+        if is_watching {
+            (file.builder, file.worker) = Default::default();
+            // Buildbot posts its own, under the same names.
+            file.forge.iter_mut().for_each(|forge| forge.statuses = false);
+        }
         let folder = at(directory, std::path::absolute(directory.join(&document.path)))?;
         let folder = if document.path.as_os_str().is_empty() {
             directory
@@ -114,6 +136,7 @@ impl Config {
                 })?;
                 (Source::Path(path), PathBuf::new())
             }
+            None if is_watching => (Source::Url(String::new()), PathBuf::new()),
             None => {
                 let (repository, within) =
                     Repository::around(folder).await.map_err(|error| outside_git(folder, error))?;
@@ -160,6 +183,7 @@ impl Config {
             forge: file.forge,
             mail: file.mail,
             document,
+            is_watching,
         })
     }
 }

@@ -171,6 +171,21 @@ pub(crate) struct StepConfig {
     pub annotated: bool,
 }
 
+impl StepConfig {
+    /// What to type in a checkout to run it.
+    pub fn command_line(&self) -> String {
+        let quote = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
+        let command = match self.run.get_ref() {
+            Command::Shell(script) => script.trim().to_owned(),
+            Command::Words(words) => words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
+        };
+        match self.workdir.iter().map(|path| path.get_ref().to_string_lossy()).find(|path| !path.is_empty()) {
+            Some(within) => format!("cd {}\n{command}", quote(&within)),
+            None => command,
+        }
+    }
+}
+
 fn default_silence() -> Limit {
     Limit(Some(DEFAULT_SILENCE))
 }
@@ -218,12 +233,13 @@ impl<'de> Deserialize<'de> for Limit {
     }
 }
 
+fn given<T>(value: T) -> Spanned<T> {
+    Spanned::new(0..0, value)
+}
+
 impl Builder {
     /// `within` is where in the repository the user stands.
     pub(super) fn for_command(command: &[String], within: PathBuf) -> Self {
-        fn given<T>(value: T) -> Spanned<T> {
-            Spanned::new(0..0, value)
-        }
         let run = match command {
             [script] => Command::Shell(script.clone()),
             words => Command::Words(words.to_vec()),
@@ -241,12 +257,17 @@ impl Builder {
             always_run: false,
             annotated: false,
         };
+        Self { step: vec![step], ..Self::named("default") }
+    }
+
+    /// One without steps, which stands for a watched Buildbot's.
+    pub fn named(name: &str) -> Self {
         Self {
-            name: given("default".to_owned()),
+            name: given(name.to_owned()),
             workers: Vec::new(),
             projects: Vec::new(),
             env: Environment::new(),
-            step: vec![step],
+            step: Vec::new(),
             silent: false,
             description: None,
             tags: Vec::new(),

@@ -20,6 +20,7 @@ pub(crate) struct Secrets {
     pub passwords: HashMap<String, String>,
     tokens: Vec<(String, Role, String)>,
     pub webhook: Option<String>,
+    pub oauth: Option<whobroke_forge::OAuth>,
     /// The variables that each builder's steps get.
     pub variables: HashMap<String, BTreeMap<String, String>>,
     /// All but the workers' passwords, to be masked in logs.
@@ -32,6 +33,7 @@ impl File {
         let sources = [&self.server.webhook_secret_env, &self.store.database_env].into_iter();
         let sources = sources
             .chain(self.forge.iter().map(|it| &it.token_env))
+            .chain(self.forge.iter().flat_map(|it| &it.oauth).map(|it| &it.secret_env))
             .chain(self.mail.iter().map(|it| &it.password_env))
             .chain(self.worker.iter().map(|it| &it.password_env))
             .chain(self.token.iter().map(|it| &it.token_env));
@@ -85,9 +87,12 @@ impl Config {
         let (document, server) = (&self.document, &self.server);
         let webhook =
             document.secret(server.webhook_secret_env.as_ref(), server.webhook_secret_file.as_ref())?;
+        let oauth = self.forge.as_ref().map(|forge| document.oauth(forge)).transpose()?.flatten();
+        let masks = webhook.iter().chain(oauth.iter().map(|it| &it.client_secret));
         let mut secrets = Secrets {
-            masks: webhook.iter().cloned().chain(self.own_secrets()).collect(),
+            masks: masks.cloned().chain(self.own_secrets()).collect(),
             webhook,
+            oauth,
             ..Secrets::default()
         };
         for worker in self.workers.iter().filter(|worker| !worker.local) {
@@ -147,6 +152,14 @@ impl Config {
 }
 
 impl Secrets {
+    pub fn token(&self, name: &str) -> Option<(Role, &str)> {
+        self.tokens.iter().find(|token| token.0 == name).map(|(_, role, value)| (*role, value.as_str()))
+    }
+
+    pub fn has_tokens(&self) -> bool {
+        !self.tokens.is_empty()
+    }
+
     /// The name and role of whoever has this token.
     pub fn bearer(&self, token: &str) -> Option<(&str, Role)> {
         let found = self.tokens.iter().find(|(_, _, known)| known.as_bytes().ct_eq(token.as_bytes()).into());

@@ -6,7 +6,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::Config;
@@ -78,7 +78,7 @@ pub(crate) struct Retention {
 }
 
 /// Each may do what those before it may.
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Reader,
@@ -131,7 +131,7 @@ impl Config {
 
     /// Finds what would stop `serve`, short of reading secrets.
     pub fn check(&self) -> Result<(), ConfigError> {
-        if self.builders.is_empty() {
+        if self.builders.is_empty() && !self.is_watching {
             return Err(ConfigError(
                 "there is nothing to build; put a [[builder]] in whobroke.toml".to_owned(),
             ));
@@ -146,6 +146,22 @@ impl Config {
             return Err(self.refuse(url, "this is not a web address", "write it as \"https://host\""));
         }
         self.bucket()?;
+        if let Some(oauth) = self.forge.as_ref().and_then(|forge| forge.oauth.as_ref()) {
+            if oauth.secret_env.is_some() == oauth.secret_file.is_some() {
+                return Err(self.refuse(
+                    &oauth.client_id,
+                    "the application needs one secret",
+                    "give `secret_env` or `secret_file`",
+                ));
+            }
+            if server.url.is_none() {
+                return Err(self.refuse(
+                    &oauth.client_id,
+                    "the forge must know where to send people back to",
+                    "set `url` under [server]",
+                ));
+            }
+        }
         if let Some(url) = self.store.database.as_ref().filter(|url| !url.get_ref().starts_with("postgres")) {
             return Err(self.refuse(
                 url,

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 
 use whobroke_blame::{Sequel, beside, follow, is_revert};
 use whobroke_model::{Breakage, Commit, CommitId, Failure, Judgement, Status};
-use whobroke_store::{Intention, Judged};
+use whobroke_store::{Intention, Judged, Store};
 
 use super::notice::{AUTOMATIC_REVERT, Notice, mail_key};
 use crate::build::Built;
-use crate::config::Builder;
+use crate::config::{Builder, Config};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::event::Event;
@@ -32,7 +32,7 @@ impl Engine<'_> {
             !breakages.is_empty() || failures.iter().any(|it| it.verdict.judgement.culprit().is_some());
         let entry = self.enter(builder, head, failures, breakages, speaks);
         match self.queue().filter(|_| is_news) {
-            Some(queue) => queue.alone(entry).await,
+            Some(queue) => queue.farm.alone(entry).await,
             None => entry.await,
         }
     }
@@ -73,6 +73,15 @@ impl Engine<'_> {
             {
                 breakages.push(new);
             }
+        }
+        // Someone may have disputed one since it was read.
+        for breakage in std::mem::take(&mut breakages) {
+            let dispute = self
+                .state
+                .store
+                .disputed(&breakage.failure.finding.signature, &breakage.culprit().id)
+                .await?;
+            breakages.extend(dispute.is_none().then_some(breakage));
         }
         let notices =
             if speaks { self.notices(builder, head, failures, &breakages).await? } else { Vec::new() };
@@ -196,17 +205,7 @@ impl Engine<'_> {
                 stored.iter().filter(|known| breakages.iter().all(|changed| !is_same(known, changed)));
             let mut all = unchanged.chain(breakages).filter(|it| it.announced && it.landed().id == *commit);
             let resolved = all.all(|it| it.status != Status::Open);
-            notices.extend(
-                forge.filter(|forge| forge.comments).map(|_| Notice::Comment { commit: commit.clone() }),
-            );
-            // Mail alternates: broken, resolved, and broken again if a slower builder finds more.
-            let round = store.intended_lately(&mail_key(commit, true), FOREVER).await?;
-            let is_unanswered = store.intended_lately(&mail_key(commit, false), FOREVER).await? > round;
-            notices.extend((mails && resolved == is_unanswered).then(|| Notice::Mail {
-                commit: commit.clone(),
-                resolved,
-                round,
-            }));
+            notices.extend(news_of(self.config, store, commit, resolved).await?);
             if reverts_left > 0
                 && breakage.status == Status::Open
                 && stored.iter().all(|known| !known.announced)
@@ -281,6 +280,29 @@ impl Engine<'_> {
             link,
         })
     }
+}
+
+/// What tells the commit's author that its breakages have changed. `resolved` says that none is open.
+pub(super) async fn news_of(
+    config: &Config,
+    store: &Store,
+    commit: &CommitId,
+    resolved: bool,
+) -> Result<Vec<Notice>> {
+    let comment = config
+        .forge
+        .as_ref()
+        .filter(|forge| forge.comments)
+        .map(|_| Notice::Comment { commit: commit.clone() });
+    // Mail alternates: broken, resolved, and broken again if a slower builder finds more.
+    let round = store.intended_lately(&mail_key(commit, true), FOREVER).await?;
+    let is_unanswered = store.intended_lately(&mail_key(commit, false), FOREVER).await? > round;
+    let mail = (config.mail.is_some() && resolved == is_unanswered).then(|| Notice::Mail {
+        commit: commit.clone(),
+        resolved,
+        round,
+    });
+    Ok(comment.into_iter().chain(mail).collect())
 }
 
 fn has_failed(built: &Built) -> bool {

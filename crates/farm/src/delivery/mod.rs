@@ -1,12 +1,14 @@
-//! Telling people. `ledger` and `pull` decide what to send and write it to the outbox, `courier`
+//! Telling people. `ledger`, `pull` and `dispute` decide what to send and write it to the outbox, `courier`
 //! empties the outbox, and `send` carries out one notice.
 
 mod courier;
+mod dispute;
 mod ledger;
 mod notice;
 mod pull;
 mod send;
 
 pub(crate) use courier::{Courier, Round};
+pub(crate) use dispute::{Objection, disputed};
 pub(crate) use notice::Notice;
 pub(crate) use send::still_open;

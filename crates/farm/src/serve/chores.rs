@@ -30,7 +30,9 @@ impl Farm {
                     if store.is_shared() && store.reap().await? > 0 {
                         tracing::warn!("took over from a server whose lease has run out");
                     }
-                    store.give_up_on_absent(setup.config.server.worker_grace()).await?;
+                    if !setup.config.is_watching {
+                        store.give_up_on_absent(setup.config.server.worker_grace()).await?;
+                    }
                 }
                 Ok(())
             };
@@ -82,6 +84,7 @@ impl Farm {
                 tracing::error!(%error, "cannot delete what is old");
             }
             if tokio::time::timeout(TIDYING, setups.changed()).await.is_err()
+                && self.state.mirror().exists()
                 && let Err(error) = self.mirror.tidy().await
             {
                 tracing::warn!(%error, "cannot pack the mirror");

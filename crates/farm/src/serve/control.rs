@@ -1,12 +1,13 @@
-//! What people with a token may ask of the farm.
+//! What people who are signed in may ask of the farm.
 
 use serde::Deserialize;
-use whobroke_model::{Clean, Commit, CommitId};
-use whobroke_store::{BuildId, NewRequest, RequestState};
+use whobroke_model::{Clean, Commit, CommitId, Judgement};
+use whobroke_store::{BuildId, BuildRow, NewRequest, RequestState};
 
 use super::{Brief, Farm};
 use crate::bases::printable;
 use crate::config::Builder;
+use crate::delivery::Objection;
 use crate::error::Error;
 
 const MAX_REASON: usize = 1000;
@@ -36,11 +37,11 @@ type Result<T> = std::result::Result<T, Refusal>;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Force {
-    branch: Option<String>,
-    commit: Option<String>,
-    worker: Option<String>,
-    clean: Clean,
-    reason: Option<String>,
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    pub worker: Option<String>,
+    pub clean: Clean,
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -56,8 +57,70 @@ impl Farm {
         Refusal::Failed(self.setup().masked(&error.into()))
     }
 
+    fn require_own_builds(&self) -> Result<()> {
+        match self.setup().watched_url() {
+            Some(url) => Err(Refusal::Conflict(format!("this server only watches {url}; do that there"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes back the build's verdict on a failure; with `all`, on each failure that has the same culprit.
+    pub async fn dispute(
+        &self,
+        build: &BuildRow,
+        signature: &str,
+        all: bool,
+        reason: &str,
+        by: &str,
+    ) -> Result<()> {
+        let (setup, reason) =
+            (self.setup(), whobroke_triage::safe(&reason.split_whitespace().collect::<Vec<_>>().join(" ")));
+        if reason.is_empty() || reason.len() > MAX_REASON {
+            return Err(Refusal::Invalid(format!(
+                "say why the verdict is wrong, in at most {MAX_REASON} bytes"
+            )));
+        }
+        let verdicts = self.store().verdicts(build.id).await?.unwrap_or_default();
+        let found = verdicts.iter().find(|(_, finding, _)| finding.signature.as_str() == signature);
+        let (_, finding, verdict) =
+            found.ok_or_else(|| Refusal::NotFound("the build has no verdict on this failure".to_owned()))?;
+        if matches!(verdict.judgement, Judgement::Undecided { .. }) {
+            return Err(Refusal::Conflict(
+                "the failure is undecided, so there is nothing to take back".to_owned(),
+            ));
+        }
+        let culprit = verdict.judgement.culprit().filter(|_| all);
+        let alike =
+            verdicts.iter().filter(|other| culprit.is_some() && other.2.judgement.culprit() == culprit);
+        let objection = Objection {
+            build,
+            signatures: alike
+                .map(|other| &other.1)
+                .chain([finding])
+                .map(|found| found.signature.clone())
+                .collect(),
+            verdict,
+            by,
+            reason: &reason,
+            speaks: setup.builder(&build.builder).is_some_and(|builder| !builder.silent),
+        };
+        self.alone(objection.uphold(&setup.config, self.store()))
+            .await
+            .map_err(|error| self.failed(error))?;
+        tracing::info!(
+            builder = build.builder,
+            number = build.number,
+            signature,
+            by,
+            "a verdict is disputed"
+        );
+        self.wake.deliver.notify_one();
+        Ok(())
+    }
+
     /// Returns the id of the new request.
     pub async fn force(&self, builder: &str, force: Force, by: &str) -> Result<i64> {
+        self.require_own_builds()?;
         let setup = self.setup();
         let builder = setup
             .builder(builder)
@@ -130,6 +193,7 @@ impl Farm {
     }
 
     pub async fn rebuild(&self, build: BuildId, by: &str) -> Result<i64> {
+        self.require_own_builds()?;
         let old = self.store().request_of(build).await?.filter(|request| request.parent.is_none());
         let old = old.ok_or_else(|| {
             Refusal::Conflict(
@@ -163,6 +227,7 @@ impl Farm {
     }
 
     pub async fn cancel(&self, request: i64, by: &str) -> Result<()> {
+        self.require_own_builds()?;
         let known = self
             .store()
             .request(request)
@@ -184,6 +249,7 @@ impl Farm {
     }
 
     pub async fn steer(&self, worker: &str, action: WorkerAction, by: &str) -> Result<()> {
+        self.require_own_builds()?;
         let known = self.store().workers(Some(worker)).await?.pop();
         let known = known.ok_or_else(|| Refusal::NotFound(format!("there is no worker `{worker}`")))?;
         let (paused, draining) = match action {

@@ -5,7 +5,8 @@ use std::cell::{Cell, RefCell};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use whobroke_blame::Trial;
+use whobroke_blame::{Means, Trial};
+use whobroke_forge::Mirror;
 use whobroke_model::{Clean, Commit};
 use whobroke_store::{NewRequest, Request, RequestState};
 
@@ -22,8 +23,9 @@ const LEDGER: &str = "ledger";
 
 /// The farm, as one investigation sees it.
 pub(crate) struct Queue<'a> {
-    farm: &'a Farm,
-    setup: &'a Setup,
+    pub farm: &'a Farm,
+    pub setup: &'a Setup,
+    pub means: Means,
     pub request: &'a Request,
     /// The request's own build.
     pub first: Built,
@@ -93,13 +95,24 @@ impl Farm {
     async fn judge_one(&self, setup: &Setup, request: &Request) -> Result<()> {
         let (mut builder, brief) =
             (Builder::from_plan(request.plan.as_deref().unwrap_or_default())?, Brief::of(request)?);
-        builder.silent = setup.builder(builder.name()).is_none_or(|current| current.silent);
-        let queue =
-            Queue { farm: self, setup, request, first: self.built(request).await?, asked: Cell::new(0) };
+        builder.silent = brief.is_past || setup.builder(builder.name()).is_none_or(|current| current.silent);
+        let (first, mirror) =
+            (self.built(request).await?, Mirror::at(&self.state.mirror(), setup.config.source.clone()));
+        if let Some(missing) = self.lacks_history(setup, request, &brief, (&first, &mirror)).await? {
+            return self.judge_alone(request, &first, missing).await;
+        }
+        let queue = Queue {
+            farm: self,
+            setup,
+            means: setup.means(request, &brief),
+            request,
+            first,
+            asked: Cell::new(0),
+        };
         let engine = Engine {
             config: &setup.config,
             state: &self.state,
-            mirror: &self.mirror,
+            mirror: &mirror,
             branch: request.branch.clone(),
             head: brief.commit,
             since: brief.since,
@@ -124,7 +137,19 @@ impl Farm {
         Ok(())
     }
 
-    async fn built(&self, request: &Request) -> Result<Built> {
+    /// Runs `work` while no other investigation, on any server, changes breakages. What is to be sent
+    /// depends on all builders' breakages of a commit.
+    pub(crate) async fn alone<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (store, _turn) = (self.store(), self.ledger.lock().await);
+        while !store.take_duty(LEDGER).await? {
+            tokio::time::sleep(TICK / 10).await;
+        }
+        let done = work.await;
+        self.insist("unlock the ledger", || store.give_up_duty(Some(LEDGER))).await;
+        done
+    }
+
+    pub(super) async fn built(&self, request: &Request) -> Result<Built> {
         let missing = || Error::Request(format!("request {} has no build", request.id));
         let (id, number) = request.build.zip(request.number).ok_or_else(missing)?;
         let (steps, packed): (Vec<_>, Vec<_>) = self.store().trials(id).await?.into_iter().unzip();
@@ -205,17 +230,5 @@ impl Queue<'_> {
                 .await
                 .ok();
         }
-    }
-
-    /// Runs `work` while no other investigation, on any server, changes breakages. What is to be sent
-    /// depends on all builders' breakages of a commit.
-    pub async fn alone<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let (store, _turn) = (self.farm.store(), self.farm.ledger.lock().await);
-        while !store.take_duty(LEDGER).await? {
-            tokio::time::sleep(TICK / 10).await;
-        }
-        let done = work.await;
-        self.farm.insist("unlock the ledger", || store.give_up_duty(Some(LEDGER))).await;
-        done
     }
 }

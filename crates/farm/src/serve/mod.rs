@@ -3,7 +3,8 @@
 //! All that matters is in the database, so a server may die at any point. `changes` and `pulls` turn
 //! commits into requests by the rules in `schedule`; `roster` keeps the workers; `dispatch` pairs the
 //! two as `assign` says; `prepare` and `site` carry a build out; `judge` investigates it, asking for more builds
-//! through the same queue; and `chores` renews the lease, delivers and tidies up.
+//! through the same queue; and `chores` renews the lease, delivers and tidies up. With `watch`, another
+//! Buildbot does the scheduling and the building.
 
 mod assign;
 mod changes;
@@ -19,15 +20,17 @@ mod roster;
 mod schedule;
 mod setup;
 mod site;
+mod watch;
 
 use std::collections::HashMap;
+use std::ops::Not;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
-use tokio::sync::{Notify, broadcast, watch};
+use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 use whobroke_forge::Mirror;
 use whobroke_model::{Commit, CommitId};
@@ -37,6 +40,7 @@ pub use control::{Force, Refusal, WorkerAction};
 pub use gate::Denied;
 pub(crate) use judge::Queue;
 pub use setup::{BuilderFacts, Setup};
+pub use watch::{Watcher, Watching};
 
 use crate::build::Tests;
 use crate::config::Config;
@@ -62,6 +66,17 @@ pub struct Brief {
     pub serves: Option<i64>,
     pub(crate) tests: Tests,
     pub(crate) is_aside: bool,
+    /// A watched build that ended before watching began.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) is_past: bool,
+    /// A watched build of something other than one of the repository's commits, such as a patch.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) is_foreign: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) is_patched: bool,
+    /// Buildbot's name for the repository within the build.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) codebase: String,
 }
 
 impl Brief {
@@ -79,6 +94,13 @@ pub(crate) fn reference(request: &Request) -> String {
     if request.pull.is_some() { request.branch.clone() } else { format!("refs/heads/{}", request.branch) }
 }
 
+/// Where a server's builds come from.
+pub enum Work {
+    /// Its own workers; stock ones come through this listener.
+    Workers(Option<TcpListener>),
+    Buildbot(Box<Watcher>),
+}
+
 #[derive(Default)]
 struct Wakers {
     poll: Notify,
@@ -92,7 +114,7 @@ pub struct Farm {
     /// For questions from outside, which must not wait behind the builds.
     pub reader: Store,
     mirror: Mirror,
-    setup: watch::Sender<Arc<Setup>>,
+    setup: tokio::sync::watch::Sender<Arc<Setup>>,
     seats: Mutex<HashMap<String, Arc<roster::Seat>>>,
     wake: Wakers,
     /// The requests whose builds end on this server.
@@ -132,15 +154,19 @@ impl Farm {
     pub async fn start(config: Config, path: &Path) -> Result<Arc<Self>> {
         let mut setup = Setup::new(config)?;
         let (mut state, lock) = State::claim(path, Some(&setup.config)).await?;
-        let mirror = Mirror::at(&state.mirror(), setup.config.source.clone());
-        mirror.unlock();
         state.store = state.store.join(&state.server_name(), setup.config.server.lease()).await?;
         setup.register(&state.store).await?;
-        Ok(Arc::new(Self {
+        Ok(Self::new(setup, state, lock))
+    }
+
+    fn new(setup: Setup, state: State, lock: std::fs::File) -> Arc<Self> {
+        let mirror = Mirror::at(&state.mirror(), setup.config.source.clone());
+        mirror.unlock();
+        Arc::new(Self {
             reader: state.store.for_reading(),
             state,
             mirror,
-            setup: watch::Sender::new(Arc::new(setup)),
+            setup: tokio::sync::watch::Sender::new(Arc::new(setup)),
             seats: Mutex::default(),
             wake: Wakers::default(),
             ended: broadcast::Sender::new(256),
@@ -152,7 +178,7 @@ impl Farm {
             draining: CancellationToken::new(),
             aborting: CancellationToken::new(),
             _lock: lock,
-        }))
+        })
     }
 
     /// The config in force.
@@ -166,13 +192,26 @@ impl Farm {
 
     /// Serves until `draining` is cancelled, or the lease is lost. Investigations take this thread,
     /// and builds the runtime's others.
-    pub async fn run(self: Arc<Self>, stock_workers: Option<TcpListener>) -> Result<()> {
+    pub async fn run(self: Arc<Self>, work: Work) -> Result<()> {
+        let (stock_workers, mut watcher) = match work {
+            Work::Workers(listener) => (listener, None),
+            Work::Buildbot(watcher) => (None, Some(watcher)),
+        };
         let mut lease = tokio::spawn(self.clone().keep_lease());
-        let mut dispatcher = tokio::spawn(self.clone().dispatch());
+        let mut dispatcher = if watcher.is_some() {
+            tokio::spawn(std::future::pending())
+        } else {
+            tokio::spawn(self.clone().dispatch())
+        };
         let listener = stock_workers.map(|listener| tokio::spawn(self.clone().listen(listener)));
         let work = async {
-            let duties =
-                async { tokio::join!(self.watch_changes(), self.judge(), self.deliver(), self.tidy()) };
+            let builds = async {
+                match &mut watcher {
+                    Some(watcher) => watcher.run(&self).await,
+                    None => drop(tokio::join!(self.watch_changes(), self.judge())),
+                }
+            };
+            let duties = async { tokio::join!(builds, self.deliver(), self.tidy()) };
             self.draining.run_until_cancelled(duties).await;
             listener.inspect(|listener| listener.abort());
             // The last builds may take hours, and the other servers need not wait for them.

@@ -3,20 +3,25 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use whobroke_forge::{Flavour, OAuth};
 use whobroke_store::Store;
 
 use super::Farm;
-use crate::config::{Builder, Config, Secrets};
+use super::watch::Watched;
+use crate::config::{Builder, Config, Role, Secrets};
 use crate::error::{Error, Result};
 
+#[derive(Clone)]
 pub struct Setup {
-    pub(crate) config: Config,
-    pub(super) secrets: Secrets,
+    pub(crate) config: Arc<Config>,
+    pub(super) secrets: Arc<Secrets>,
+    /// It has the builders, where the config has none.
+    pub(super) watched: Option<Watched>,
     places: HashMap<String, usize>,
     /// In the config's order, which is the order of preference.
     pub(super) workers: Vec<Post>,
     posts: HashMap<String, usize>,
-    builder_ids: HashMap<String, i64>,
+    pub(super) builder_ids: HashMap<String, i64>,
 }
 
 /// A worker as the dispatcher sees it.
@@ -67,10 +72,19 @@ impl Setup {
             }
         }
         let places = config.builders.iter().map(|builder| builder.name().to_owned()).zip(0..).collect();
-        Ok(Self { secrets, config, places, workers, posts, builder_ids: HashMap::new() })
+        Ok(Self {
+            secrets: secrets.into(),
+            config: config.into(),
+            watched: None,
+            places,
+            workers,
+            posts,
+            builder_ids: HashMap::new(),
+        })
     }
 
     pub(super) async fn register(&mut self, store: &Store) -> Result<()> {
+        store.stop_watching().await?;
         let builders: Vec<_> =
             self.config.builders.iter().map(|builder| (builder.name(), builder.after.is_some())).collect();
         let workers: Vec<_> = self.workers.iter().map(|post| post.name.as_str()).collect();
@@ -80,7 +94,10 @@ impl Setup {
     }
 
     pub(super) fn builder(&self, name: &str) -> Option<&Builder> {
-        self.places.get(name).map(|&place| &self.config.builders[place])
+        match &self.watched {
+            Some(watched) => watched.builders.get(name),
+            None => self.places.get(name).map(|&place| &self.config.builders[place]),
+        }
     }
 
     pub(super) fn post(&self, name: &str) -> Option<&Post> {
@@ -120,6 +137,51 @@ impl Setup {
         names.filter_map(|name| self.builder_ids.get(name).copied()).collect()
     }
 
+    /// Whether the builder is in use, and builds this branch if it is named by patterns.
+    pub fn builds(&self, builder: &str, branch: &str) -> bool {
+        self.builder(builder).is_some_and(|builder| self.config.watches(builder, branch, branch))
+    }
+
+    pub fn has_worker(&self, name: &str) -> bool {
+        self.post(name).is_some()
+    }
+
+    /// Where others reach the server, without a last slash.
+    pub fn url(&self) -> Option<&str> {
+        self.config.server.url.as_ref().map(|url| url.get_ref().trim_end_matches('/'))
+    }
+
+    /// The repository's name.
+    pub fn project(&self) -> String {
+        self.config.source.name()
+    }
+
+    /// The forge's page of a commit.
+    pub fn commit_link(&self, commit: &str) -> Option<String> {
+        Some(format!("{}/commit/{commit}", self.config.document.forge_page(self.config.forge.as_ref()?)?))
+    }
+
+    pub fn pull_link(&self, number: u32) -> Option<String> {
+        let forge = self.config.forge.as_ref()?;
+        let word = if forge.kind == Flavour::GitHub { "pull" } else { "pulls" };
+        Some(format!("{}/{word}/{number}", self.config.document.forge_page(forge)?))
+    }
+
+    /// The application through which people sign in, with the name of its forge.
+    pub fn oauth(&self) -> Option<(&OAuth, &'static str)> {
+        let name = if self.config.forge.as_ref()?.kind == Flavour::GitHub { "GitHub" } else { "Gitea" };
+        Some((self.secrets.oauth.as_ref()?, name))
+    }
+
+    /// The role and the value of the token with this name.
+    pub fn token(&self, name: &str) -> Option<(Role, &str)> {
+        self.secrets.token(name)
+    }
+
+    pub fn has_tokens(&self) -> bool {
+        self.secrets.has_tokens()
+    }
+
     pub fn is_public(&self) -> bool {
         self.config.server.public
     }
@@ -152,10 +214,12 @@ impl Farm {
         let _turn = self.reloading.lock().await;
         let reloaded = async {
             let old = self.setup();
-            let mut new = Setup::new(old.config.reread().await?)?;
+            let mut config = old.config.reread().await?;
+            old.watched.iter().for_each(|watched| watched.name_source(&mut config));
+            let mut new = Setup::new(config)?;
             let (was, is) = (&old.config, &new.config);
             let fixed = [
-                ("project.repo", was.source == is.source),
+                ("project.repo", was.source == is.source || was.source.as_os_str().is_empty()),
                 ("server.http", was.server.http == is.server.http),
                 ("server.buildbot_workers", was.server.buildbot_workers == is.server.buildbot_workers),
                 ("server.certificate", was.tls().is_some() == is.tls().is_some()),
@@ -164,7 +228,12 @@ impl Farm {
             if let Some((key, _)) = fixed.iter().find(|(_, is_same)| !is_same) {
                 return Err(Error::Request(format!("a change to {key} needs a restart of the server")));
             }
-            new.register(self.store()).await?;
+            match &old.watched {
+                Some(watched) => {
+                    (new.watched, new.builder_ids) = (Some(watched.clone()), old.builder_ids.clone())
+                }
+                None => new.register(self.store()).await?,
+            }
             self.setup.send_replace(Arc::new(new));
             Ok(())
         };

@@ -29,12 +29,16 @@ impl Setup {
             .forge
             .as_ref()
             .filter(|forge| forge.statuses && !builder.silent && request.parent.is_none())?;
+        let number = request.number?;
         let notice = Notice::Status {
             commit: request.commit.clone(),
             builder: request.builder.clone(),
             state: state.to_owned(),
             description: description.to_owned(),
-            link: self.config.public_link(&request.builder, request.number?, true),
+            link: self
+                .config
+                .page_link(&request.builder, number)
+                .or_else(|| self.config.log_link(&request.builder, number, true)),
         };
         Some(notice.intention())
     }

@@ -1,0 +1,233 @@
+//! A verdict from builds that were run anyway, where no experiment can be asked for.
+//!
+//! A failure that starts at a commit and stays looks just like a machine that changed at that moment.
+//! So the odds alone blame nobody here: something else must tie the failure to the commit.
+
+use whobroke_model::{Commit, CommitId, Finding, Judgement, Kind, Verdict};
+
+use crate::case::{Case, Judge, undecided};
+use crate::follow::is_revert;
+use crate::odds::Tally;
+use crate::search::{Conclusion, Records, record_of};
+use crate::trial::Seen;
+
+/// A failure that comes and goes lasts no more builds than this.
+const SPELL: u32 = 2;
+/// With so many such spells before it, one more is a flake.
+const SPELLS: usize = 2;
+
+/// Whether the commit changes the file or the test that fails.
+fn touches(commit: &Commit, finding: &Finding) -> bool {
+    let test = finding.test.iter().filter_map(|test| Some(test.split_once(" :: ")?.1));
+    let ends = |long: &str, short: &str| {
+        long.strip_suffix(short).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
+    };
+    finding.location.iter().map(|at| at.file.as_str()).chain(test).any(|file| {
+        let file = file.replace('\\', "/");
+        let file = file.trim_start_matches("../").trim_start_matches("./");
+        commit.paths.iter().any(|path| ends(path, file) || ends(file, path))
+    })
+}
+
+impl<'a> Judge<'a> {
+    pub fn in_hindsight(&self) -> Verdict {
+        let (head, records) = (&self.case.head, self.records(|_| true));
+        let tally = |id: &&CommitId| record_of(&records, id).tally;
+        if tally(&head).passed > 0 {
+            return self.flaky(tally(&head)).verdict;
+        }
+        let line = self.range.line(head, |_| false);
+        let good = line.iter().rposition(|id| tally(id).passed > 0);
+        let after = good.map_or(0, |good| good + 1);
+        let bad = line[after..]
+            .iter()
+            .position(|id| tally(id).failed > 0)
+            .map_or(line.len() - 1, |place| after + place);
+        let sum = |line: &[&CommitId]| line.iter().fold(Tally::default(), |sum, id| sum.plus(tally(id)));
+        let (earlier, streak) = (sum(&line[..after]), sum(&line[after..]).failed);
+        let spells = self.spells(&line[..after], &records);
+        if spells >= SPELLS && streak <= SPELL {
+            let (failed, runs) = (earlier.failed + streak, earlier.runs() + streak);
+            return Verdict {
+                judgement: Judgement::Flaky { rate: f64::from(failed) / f64::from(runs) },
+                evidence: format!(
+                    "it has come and gone {spells} times; failed {failed} of the last {runs} builds"
+                ),
+            };
+        }
+        if let Some(verdict) =
+            good.filter(|good| good + 1 == bad).and_then(|good| self.blame(&line[good..], earlier.failed))
+        {
+            return verdict;
+        }
+        if line[bad] != head {
+            let evidence = format!("failed in {streak} builds in a row since {}", line[bad].short());
+            return Verdict { judgement: Judgement::AlreadyBroken { since: line[bad].clone() }, evidence };
+        }
+        let counts = self.counted(&records, head);
+        match good {
+            Some(good) => Verdict {
+                judgement: undecided(
+                    if after == bad {
+                        "a rerun, to tell the commit from a flake or a change to the machine"
+                    } else {
+                        "builds of the commits in between"
+                    },
+                    &line[after..],
+                ),
+                evidence: format!("{counts}, and last passed at {}", line[good].short()),
+            },
+            None => Verdict {
+                judgement: undecided("an earlier build that got as far", &[]),
+                evidence: format!("{counts}; no earlier result is known"),
+            },
+        }
+    }
+
+    /// How often the failure has briefly shown and then gone, other than by a revert.
+    fn spells(&self, line: &[&CommitId], records: &Records) -> usize {
+        let (mut spells, mut failures, mut is_reverted) = (0, 0, false);
+        for id in line {
+            let tally = record_of(records, id).tally;
+            is_reverted |=
+                failures > 0 && self.range.commit(id).is_some_and(|commit| is_revert(&commit.subject));
+            failures += tally.failed;
+            if tally.passed > 0 {
+                spells += usize::from((1..=SPELL).contains(&failures) && !is_reverted);
+                (failures, is_reverted) = (0, false);
+            }
+        }
+        spells
+    }
+
+    /// `line` starts with a commit that passed and its child that failed.
+    fn blame(&self, line: &[&'a CommitId], earlier_failures: u32) -> Option<Verdict> {
+        let (parent, finding) = (line[0], &self.case.finding);
+        // Only builds of its side could tell a merge from what it brought in.
+        let culprit = self.range.commit(line[1]).filter(|commit| commit.parents.len() < 2)?;
+        let is_the_codes =
+            matches!(finding.kind, Kind::Compile | Kind::Link | Kind::Test | Kind::Crash | Kind::Sanitizer);
+        let witnesses =
+            self.case.suspected_elsewhere.iter().filter(|id| is_the_codes && **id == culprit.id).count();
+        // The head's own build comes first, and then the others from old to new.
+        let others = self.seen[1..]
+            .iter()
+            .skip_while(|(trial, seen)| !(trial.commit == culprit.id && *seen == Seen::Fails));
+        let tie = if others.into_iter().any(|(trial, seen)| trial.commit == *parent && *seen == Seen::Passes)
+        {
+            "its parent passed afterwards"
+        } else if witnesses > 0 {
+            "it began at the same commit on another builder"
+        } else if touches(culprit, finding) {
+            "the commit changes the file that fails"
+        } else {
+            return None;
+        };
+        let mut records = self.records(|_| true);
+        for _ in 0..witnesses {
+            records.entry(&culprit.id).or_default().add(Seen::Fails);
+            records.entry(parent).or_default().add(Seen::Passes);
+        }
+        let history = Tally { failed: self.case.history.failed.max(earlier_failures), ..self.case.history };
+        let case = Case { history, ..self.case.clone() };
+        let Conclusion::Culprit { commit, confidence, .. } =
+            Judge { case: &case, ..self.clone() }.search(line, &records)
+        else {
+            return None;
+        };
+        let failed: u32 = line[1..].iter().map(|id| record_of(&records, id).tally.failed).sum();
+        (*commit == culprit.id && self.ends_alike(&culprit.id)).then(|| Verdict {
+            judgement: Judgement::Introduced {
+                culprit: culprit.clone(),
+                last_good: parent.clone(),
+                confidence,
+                rate: None,
+                merge: None,
+            },
+            evidence: format!(
+                "passed at its parent and failed in all {failed} builds since, and {tie}; nothing was rerun"
+            ),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use whobroke_model::{Explanation, Location, Outcome, Signature};
+
+    use super::*;
+    use crate::{Investigation, Means, Range, Settings, StepTrial, Trial};
+
+    /// One letter for each commit, oldest first: `.` passed, `x` failed, `-` was not built, `r` is a
+    /// revert that passed, and `t` failed and changes the failing file.
+    fn verdict(history: &str, witnessed: Option<usize>) -> String {
+        let id = |place: usize| CommitId(place.to_string());
+        let location = Some(Location { file: "/b/src/a.c".into(), line: 1 });
+        let finding = Finding { location, ..Finding::new(Kind::Test, "r", "h".into(), Signature::of(&[])) };
+        let commit = |(place, letter): (usize, char)| Commit {
+            id: id(place),
+            parents: vec![id(place - 1)],
+            subject: if letter == 'r' { "Revert \"it\"" } else { "" }.into(),
+            paths: vec![if letter == 't' { "src/a.c" } else { "src/data.c" }.into()],
+            ..Commit::default()
+        };
+        let trial = |(place, letter)| {
+            let fails = "xt".contains(letter);
+            let explanation = Explanation {
+                findings: Vec::from_iter(fails.then(|| finding.clone())),
+                ..Explanation::default()
+            };
+            let result = if fails { Outcome::Failure } else { Outcome::Success };
+            Trial {
+                commit: id(place),
+                steps: vec![StepTrial { result, explanation, ..StepTrial::default() }],
+                ..Trial::default()
+            }
+        };
+        let mut trials: Vec<Trial> = history.char_indices().filter(|it| it.1 != '-').map(trial).collect();
+        let range = Range::new(vec![id(0)], history.char_indices().skip(1).map(commit).collect());
+        let mut investigation = Investigation::new(
+            range,
+            Settings { means: Means::None, ..Settings::default() },
+            trials.pop().unwrap(),
+        );
+        trials.into_iter().for_each(|trial| investigation.record(trial));
+        investigation.open(Case {
+            step: String::new(),
+            finding,
+            head: id(history.len() - 1),
+            history: Tally { failed: 0, passed: 100 },
+            blamed_elsewhere: Vec::new(),
+            suspected_elsewhere: witnessed.into_iter().map(id).collect(),
+        });
+        assert_eq!(investigation.next(), None);
+        match investigation.verdicts().remove(0).1.judgement {
+            Judgement::Introduced { culprit, .. } => format!("introduced {}", culprit.id),
+            Judgement::AlreadyBroken { since } => format!("since {since}"),
+            Judgement::Undecided { suspects, .. } => format!("among {}", suspects.len()),
+            other => other.as_str().to_owned(),
+        }
+    }
+
+    #[test]
+    fn only_what_the_builds_show_is_said() {
+        for (history, witnessed, expected) in [
+            ("..x", None, "among 1"),
+            ("..t", None, "among 1"),
+            (".--x", None, "among 3"),
+            (".--xx", Some(3), "since 3"),
+            ("xx", None, "since 0"),
+            // A machine that has changed looks like this.
+            ("..xxxxxxxx", None, "since 2"),
+            ("..xxx", Some(3), "since 2"),
+            ("..xxx", Some(2), "introduced 2"),
+            ("..txx", None, "introduced 2"),
+            (".x.x.x", None, "flaky"),
+            (".x.x.t", None, "flaky"),
+            (".xrxrx", None, "among 1"),
+            (".x.x.xxx", None, "since 5"),
+        ] {
+            assert_eq!(verdict(history, witnessed), expected, "{history}");
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Buildbot's builds: noted when they start, and taken in when they have ended.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use whobroke_forge::SendError;
+use whobroke_forge::buildbot::{self, PAGE};
+use whobroke_model::{CommitId, Outcome, Reason};
+use whobroke_store::{BuildId, RemoteBuild, Request, RequestState};
+
+use super::judging::HINDSIGHT;
+use super::{Farm, Watcher};
+use crate::config::Builder;
+use crate::error::{Error, Result};
+use crate::serve::Brief;
+
+/// Buildbot's masters may commit builds out of the order of their ids, so the last ones are listed again.
+const OVERLAP: i64 = 20;
+/// After this long, the rest of a backlog waits for the next round.
+const TURN: Duration = Duration::from_secs(30);
+/// A build that fails to be taken in this often is taken in without what cannot be had.
+const TRIES: u32 = 4;
+
+pub(super) fn is_gone(error: &Error) -> bool {
+    matches!(error, Error::Send(SendError::Refused { status: 404, .. }))
+}
+
+impl Watcher {
+    /// Returns whether there are more.
+    pub(super) async fn copy_new_builds(&mut self, farm: &Farm) -> Result<bool> {
+        let (store, started) = (farm.store(), Instant::now());
+        let last = store.watched().await?.map_or(0, |watched| watched.build);
+        let known: HashSet<i64> = store.remote_builds(last - OVERLAP).await?.into_iter().collect();
+        // What lies before the first build that we have is not wanted.
+        let from = known.iter().min().map_or(last, |&first| last.min(first));
+        let page = self.buildbot.builds_after(from).await?;
+        for build in &page {
+            if !known.contains(&build.buildid) {
+                match self.copy_new_build(farm, build).await {
+                    Err(error) if is_gone(&error) => {
+                        tracing::warn!(build = build.buildid, %error, "left out a build")
+                    }
+                    other => other?,
+                }
+            }
+            if build.buildid > last {
+                store.pass_builds(build.buildid).await?;
+                if started.elapsed() > TURN {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(page.len() >= PAGE)
+    }
+
+    async fn copy_new_build(&mut self, farm: &Farm, build: &buildbot::Build) -> Result<()> {
+        let store = farm.store();
+        let (Some(name), Some(remote)) = (self.builder(farm, build.builderid).await?, build.buildrequestid)
+        else {
+            return Ok(());
+        };
+        let mut request = store.remote_request(remote).await?;
+        if request.is_none() {
+            let theirs = self.buildbot.request(remote).await?;
+            self.copy_request(farm, &theirs).await?;
+            request = store.remote_request(remote).await?;
+        }
+        let Some(request) = request else { return Ok(()) };
+        if request.state == RequestState::Building {
+            // Buildbot builds a request again only when it has lost the build before.
+            store.end_copied_build(&request, Outcome::Retry, build.started_at, HINDSIGHT).await?;
+        }
+        if build.workerid.is_some_and(|id| !self.workers.contains_key(&id)) {
+            self.copy_catalog(farm).await?;
+        }
+        let (builder, brief) = (Builder::named(&name), Brief::of(&request)?);
+        let new = RemoteBuild {
+            id: build.buildid,
+            number: build.number,
+            worker: build.workerid.and_then(|id| self.workers.get(&id)).map_or("", String::as_str),
+            started: build.started_at,
+            recipe: &builder.recipe(),
+            reason: match brief.serves {
+                Some(_) => Reason::Experiment,
+                None if brief.is_patched => Reason::Partial,
+                None => Reason::Head,
+            },
+            serves: brief.serves.map(BuildId),
+        };
+        Ok(store.copy_build(&request, &builder.plan(), &new).await?)
+    }
+
+    /// Takes in the builds that have ended, oldest first. Returns whether there are more.
+    pub(super) async fn finish_builds(&mut self, farm: &Farm) -> Result<bool> {
+        let (mut building, started) = (farm.requests_in(RequestState::Building).await?, Instant::now());
+        if building.is_empty() {
+            return Ok(false);
+        }
+        building.sort_by_key(|request| request.build.map(|build| build.0));
+        let running: HashSet<i64> =
+            self.buildbot.running_builds().await?.iter().map(|build| build.buildid).collect();
+        let mut held_up = HashSet::new();
+        for request in building {
+            let Some(id) = request.build else { continue };
+            let remote = farm.store().remote_id(id).await?.filter(|remote| !running.contains(remote));
+            // A builder's builds are judged in order.
+            let Some(remote) = remote.filter(|_| !held_up.contains(&request.builder)) else { continue };
+            if started.elapsed() > TURN {
+                return Ok(true);
+            }
+            let (builder, number) = (request.builder.clone(), request.number);
+            let is_last_try = self.failures.get(&remote) >= Some(&TRIES);
+            match self.finish_build(farm, request, (id, remote), is_last_try).await {
+                Ok(()) => drop(self.failures.remove(&remote)),
+                Err(error @ Error::Send(SendError::Passing(_) | SendError::Refused { .. })) => {
+                    // Only if Buildbot answers otherwise is the fault this build's.
+                    self.buildbot.newest_build().await?;
+                    tracing::warn!(builder, number, %error, "cannot take in a build");
+                    *self.failures.entry(remote).or_default() += 1;
+                    held_up.insert(builder);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(false)
+    }
+
+    async fn finish_build(
+        &self,
+        farm: &Farm,
+        mut request: Request,
+        (id, remote): (BuildId, i64),
+        is_last_try: bool,
+    ) -> Result<()> {
+        let build = match self.buildbot.build(remote).await {
+            Err(SendError::Refused { status: 404, .. }) => {
+                return Ok(farm
+                    .store()
+                    .end_copied_build(&request, Outcome::Cancelled, whobroke_store::now(), HINDSIGHT)
+                    .await?);
+            }
+            other => other?,
+        };
+        let (Some(mut result), Some(finished)) = (build.result(), build.complete_at) else { return Ok(()) };
+        let mut brief = Brief::of(&request)?;
+        brief.is_past = finished < self.since;
+        let built = build.property("got_revision", &brief.codebase).and_then(CommitId::parse);
+        if let Some(built) = built.filter(|built| *built != request.commit) {
+            // An experiment on another commit than was asked for would mislead its investigation.
+            if request.parent.is_some() {
+                tracing::warn!(
+                    builder = request.builder,
+                    asked = request.commit.0,
+                    built = built.0,
+                    "Buildbot built another commit"
+                );
+                result = Outcome::Cancelled;
+            }
+            brief.commit = farm.described(built.clone()).await?.0;
+            request.commit = built;
+        }
+        if result == Outcome::Skipped {
+            result = Outcome::Cancelled;
+        }
+        self.copy_steps(farm, id, &build, is_last_try).await?;
+        request.body = brief.body();
+        farm.store().end_copied_build(&request, result, finished, HINDSIGHT).await?;
+        tracing::info!(
+            builder = request.builder,
+            number = build.number,
+            result = result.as_str(),
+            "took in a build"
+        );
+        farm.metrics.built(result);
+        farm.ended.send(request.id).ok();
+        farm.wake.judge.notify_one();
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! Buildbot's builders, workers and changes.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use whobroke_forge::buildbot::{Buildbot, PAGE};
+use whobroke_forge::{SendError, Source};
+use whobroke_store::{StoredWorker, Watched, now};
+use whobroke_triage::safe;
+use whobroke_worker::Info;
+
+use super::{Farm, Watcher, Watching};
+use crate::bases::printable;
+use crate::config::{Builder, TRUNKS, matches};
+use crate::error::Result;
+
+/// Where a new history starts. Of Buildbot's repositories it is about the one that is named as
+/// `source` is, or else the busiest.
+pub(super) async fn survey(
+    buildbot: &Buildbot,
+    settings: &Watching,
+    source: &Source,
+) -> std::result::Result<Watched, SendError> {
+    let (changes, build) = (buildbot.newest_changes().await?, buildbot.newest_build().await?);
+    let named: Vec<&str> =
+        changes.iter().map(|change| change.repository.as_str()).filter(|name| !name.is_empty()).collect();
+    let rank = |place: &&str| {
+        (
+            Source::Url((*place).to_owned()).name() == source.name(),
+            named.iter().filter(|other| *other == place).count(),
+        )
+    };
+    let repository =
+        named.iter().copied().max_by_key(rank).or_else(|| build.as_ref()?.property("repository", ""));
+    let back = |newest: Option<i64>, most: u32| (newest.unwrap_or(0) - i64::from(most)).max(0);
+    Ok(Watched {
+        url: settings.url.to_string(),
+        repository: repository.unwrap_or_default().to_owned(),
+        since: now(),
+        build: back(build.as_ref().map(|build| build.buildid), settings.backfill),
+        // A slow builder's next build may be of a commit from well before.
+        change: back(changes.first().map(|change| change.changeid), settings.backfill.max(1000)),
+        is_retired: false,
+    })
+}
+
+/// Buildbot's name for a branch, as git would take it. It has none for the default branch.
+pub(super) fn branch(given: Option<&str>) -> String {
+    let name = given.filter(|name| !name.is_empty() && *name != "HEAD").unwrap_or(TRUNKS[0]);
+    safe(name.trim_start_matches("refs/heads/")).replace(':', "_")
+}
+
+impl Watcher {
+    /// The name of the builder with this id, if we follow it.
+    pub(super) async fn builder(&mut self, farm: &Farm, id: i64) -> Result<Option<String>> {
+        if self.builders.iter().all(|builder| builder.builderid != id) {
+            self.copy_catalog(farm).await?;
+        }
+        let found = self.builders.iter().find(|builder| builder.builderid == id);
+        Ok(found.map(|builder| builder.name.clone()).filter(|name| self.follows(name)))
+    }
+
+    fn follows(&self, builder: &str) -> bool {
+        let patterns = &self.settings.builders;
+        patterns.is_empty() || patterns.iter().any(|pattern| matches(pattern, builder))
+    }
+
+    pub(super) async fn copy_catalog(&mut self, farm: &Farm) -> Result<()> {
+        let (builders, workers) = (self.buildbot.builders().await?, self.buildbot.workers().await?);
+        let forces = if self.settings.reruns { self.buildbot.force_schedulers().await? } else { Vec::new() };
+        let followed: Vec<_> = builders.iter().filter(|builder| self.follows(&builder.name)).collect();
+        if followed.is_empty() && self.catalogued.is_none() {
+            tracing::warn!(
+                builders = builders.len(),
+                "none of Buildbot's builders is to be followed; check --builder"
+            );
+        }
+        farm.store()
+            .copy_builders(&followed.iter().map(|it| (it.builderid, it.name.as_str())).collect::<Vec<_>>())
+            .await?;
+        let stored = |worker: &whobroke_forge::buildbot::Worker| {
+            let text = |key: &str| worker.workerinfo[key].as_str().map(str::to_owned);
+            let info = Info {
+                admin: text("admin"),
+                host: text("host"),
+                access_uri: text("access_uri"),
+                version: text("version"),
+            };
+            StoredWorker {
+                id: worker.workerid,
+                name: worker.name.clone(),
+                server: worker.connected_to.first().map(|_| 0),
+                paused: worker.paused,
+                draining: worker.graceful,
+                info: serde_json::to_string(&info).unwrap_or_default(),
+            }
+        };
+        let in_use = workers.iter().filter(|worker| !worker.configured_on.is_empty());
+        farm.store().copy_workers(&in_use.map(stored).collect::<Vec<_>>()).await?;
+        let ours = |theirs: &&whobroke_forge::buildbot::Builder| {
+            let mut builder = Builder::named(&theirs.name);
+            builder.silent = theirs.tags.iter().any(|tag| tag == "silent");
+            (builder.description, builder.tags) = (theirs.description.clone(), theirs.tags.clone());
+            (theirs.name.clone(), builder)
+        };
+        let active: HashMap<_, _> =
+            followed.iter().filter(|builder| !builder.masterids.is_empty()).map(ours).collect();
+        let mut best = HashMap::new();
+        for (names, force) in &forces {
+            for name in names {
+                if force.can_clean() || !best.contains_key(name) {
+                    best.insert(name.clone(), force.clone());
+                }
+            }
+        }
+        let can_clean = |forces: &HashMap<String, whobroke_forge::buildbot::Force>| -> HashMap<String, bool> {
+            forces.iter().map(|(name, force)| (name.clone(), force.can_clean())).collect()
+        };
+        let setup = farm.setup();
+        if builders != self.builders
+            || setup.watched.as_ref().is_some_and(|known| can_clean(&known.forces) != can_clean(&best))
+        {
+            farm.learn(|watched| (watched.builders, watched.forces) = (active.into(), best)).await?;
+        }
+        self.workers = workers.into_iter().map(|worker| (worker.workerid, worker.name)).collect();
+        (self.builders, self.catalogued) = (builders, Some(Instant::now()));
+        Ok(())
+    }
+
+    /// A Buildbot that had built nothing could not say what its repository is.
+    pub(super) async fn meet_repository(&self, farm: &Farm, repository: &str) -> Result<()> {
+        if !repository.is_empty()
+            && farm.setup().watched.as_ref().is_some_and(|watched| watched.repository.is_empty())
+        {
+            farm.store().name_watched_repository(repository).await?;
+            farm.learn(|watched| watched.repository = repository.to_owned()).await?;
+            farm.reload().await.ok();
+        }
+        Ok(())
+    }
+
+    pub(super) async fn copy_changes(&self, farm: &Farm) -> Result<()> {
+        let mut last = farm.store().watched().await?.map_or(0, |watched| watched.change);
+        loop {
+            let page = self.buildbot.changes_after(last).await?;
+            let Some(newest) = page.last().filter(|change| change.changeid > last) else { return Ok(()) };
+            self.meet_repository(farm, &newest.repository).await?;
+            let setup = farm.setup();
+            let ours = page
+                .iter()
+                .filter(|change| setup.watched.as_ref().is_some_and(|it| it.is_ours(&change.repository)));
+            let commits: Vec<_> = ours
+                .filter_map(|change| Some((branch(change.branch.as_deref()), printable(change.commit()?))))
+                .collect();
+            last = newest.changeid;
+            farm.store().copy_changes(&commits, last).await?;
+            if page.len() < PAGE {
+                return Ok(());
+            }
+        }
+    }
+}

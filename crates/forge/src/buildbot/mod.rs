@@ -1,0 +1,340 @@
+//! Another Buildbot's REST API, asked one request at a time and no faster than a given rate.
+
+mod link;
+mod records;
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use reqwest::header::{COOKIE, RETRY_AFTER, SET_COOKIE};
+use reqwest::{RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use url::Url;
+
+pub use link::{BuildLink, root};
+pub use records::{Build, Builder, Change, Log, Request, Source, Step, Worker};
+
+use crate::http::{Result, SendError, client};
+
+/// How many items, and how many lines of a log, one request asks for.
+pub const PAGE: usize = 200;
+const LINES: u64 = 20_000;
+/// Buildbot cuts lines at 4 KiB, so a page of a log is less than this.
+const MAX_REPLY: usize = 256 << 20;
+const MAX_WAIT: u64 = 3600;
+const SESSION: &str = "TWISTED_SESSION";
+
+pub enum Login {
+    Password {
+        user: String,
+        password: String,
+    },
+    /// The value of a signed-in browser's session cookie.
+    Cookie(String),
+}
+
+pub struct Buildbot {
+    client: reqwest::Client,
+    root: Url,
+    login: Option<Login>,
+    cookie: RefCell<Option<String>>,
+    spacing: Duration,
+    /// No request starts before this.
+    next: Cell<Instant>,
+}
+
+/// What a force scheduler takes.
+#[derive(Clone)]
+pub struct Force {
+    name: String,
+    /// The full names of its fields.
+    fields: Vec<String>,
+}
+
+impl Force {
+    /// The lab's schedulers have such a field, and a stock one has not.
+    pub fn can_clean(&self) -> bool {
+        self.fields.iter().any(|field| field == "clean")
+    }
+}
+
+fn parse<T: DeserializeOwned>(path: &str, value: Value) -> Result<T> {
+    serde_json::from_value(value)
+        .map_err(|problem| SendError::refused(format!("{path} is not what Buildbot gives: {problem}")))
+}
+
+impl Buildbot {
+    /// `rate` is in requests a second.
+    pub fn new(root: Url, login: Option<Login>, rate: f64) -> Result<Self> {
+        // A redirect would be a request that is not counted, and signing in ends with one.
+        let client = client()
+            .redirect(reqwest::redirect::Policy::none())
+            .read_timeout(Duration::from_secs(120))
+            .build()?;
+        let cookie = match &login {
+            Some(Login::Cookie(value)) if value.starts_with("TWISTED_") => Some(value.clone()),
+            Some(Login::Cookie(value)) => Some(format!("{SESSION}={value}; TWISTED_SECURE_SESSION={value}")),
+            _ => None,
+        };
+        let (spacing, next) = (Duration::from_secs_f64(1.0 / rate), Cell::new(Instant::now()));
+        Ok(Self { client, root, login, cookie: RefCell::new(cookie), spacing, next })
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.root)
+    }
+
+    async fn paced(&self, mut request: RequestBuilder) -> Result<reqwest::Response> {
+        tokio::time::sleep_until(self.next.get().into()).await;
+        self.next.set(Instant::now() + self.spacing);
+        if let Some(Login::Password { user, password }) = &self.login {
+            // A proxy in front of Buildbot may want it with every request.
+            request = request.basic_auth(user, Some(password));
+        }
+        if let Some(cookie) = &*self.cookie.borrow() {
+            request = request.header(COOKIE, cookie);
+        }
+        Ok(request.send().await?)
+    }
+
+    /// Gets a session, if there is a password to get it with.
+    pub async fn sign_in(&self) -> Result<()> {
+        if !matches!(self.login, Some(Login::Password { .. })) {
+            return Ok(());
+        }
+        self.cookie.take();
+        let response = self.paced(self.client.get(self.url("auth/login"))).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            return Err(SendError::Refused {
+                status: 401,
+                message: "Buildbot refuses the user or the password".to_owned(),
+            });
+        }
+        let mut cookies = response
+            .headers()
+            .get_all(SET_COOKIE)
+            .iter()
+            .filter_map(|value| value.to_str().ok()?.split(';').next());
+        // The last is the one that is signed in.
+        self.cookie.replace(cookies.rfind(|cookie| cookie.starts_with("TWISTED_")).map(str::to_owned));
+        Ok(())
+    }
+
+    async fn send(&self, path: &str, body: Option<&Value>) -> Result<Value> {
+        let request = || match body {
+            Some(body) => self.client.post(self.url(&format!("api/v2/{path}"))).json(body),
+            None => self.client.get(self.url(&format!("api/v2/{path}"))).header("accept", "application/json"),
+        };
+        let mut response = self.paced(request()).await?;
+        // A session lasts a week.
+        if matches!(response.status().as_u16(), 401 | 403)
+            && matches!(self.login, Some(Login::Password { .. }))
+        {
+            self.sign_in().await?;
+            response = self.paced(request()).await?;
+        }
+        let (status, headers, mut bytes) = (response.status(), response.headers().clone(), Vec::new());
+        let what = path.split('?').next().unwrap_or(path);
+        while let Some(chunk) = response.chunk().await? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > MAX_REPLY {
+                return Err(SendError::refused(format!("{what} is larger than {} MiB", MAX_REPLY >> 20)));
+            }
+        }
+        let reply = serde_json::from_slice::<Value>(&bytes);
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        if status.is_success() {
+            return reply
+                .map_err(|_| SendError::refused(format!("{what} is not JSON, so this is no Buildbot")));
+        }
+        if let Some(seconds) = header(RETRY_AFTER).and_then(|seconds| seconds.parse::<u64>().ok()) {
+            self.next.set(Instant::now() + Duration::from_secs(seconds.min(MAX_WAIT)));
+            return Err(SendError::Wait(seconds.min(MAX_WAIT) as u32));
+        }
+        let error = reply.unwrap_or_default()["error"].take();
+        let said = match (error.get("message").unwrap_or(&error), header(reqwest::header::LOCATION)) {
+            (_, Some(place)) => format!(" to {place}"),
+            (Value::Null, _) => String::new(),
+            (said, _) => format!(" {said}"),
+        };
+        let message = format!("{what}: {status}{}", &said[..said.floor_char_boundary(300)]);
+        Err(if status.is_server_error() || matches!(status.as_u16(), 408 | 429) {
+            SendError::Passing(message)
+        } else {
+            SendError::Refused { status: status.as_u16(), message }
+        })
+    }
+
+    async fn list<T: DeserializeOwned>(&self, path: &str, plural: &str) -> Result<Vec<T>> {
+        parse(path, self.send(path, None).await?.get_mut(plural).map(Value::take).unwrap_or_default())
+    }
+
+    async fn one<T: DeserializeOwned>(&self, path: &str, plural: &str) -> Result<T> {
+        self.list(path, plural)
+            .await?
+            .pop()
+            .ok_or_else(|| SendError::Refused { status: 404, message: format!("{path} is gone") })
+    }
+
+    /// All pages, by ids and not by offsets, which shift as items come and go.
+    async fn all<T: DeserializeOwned>(&self, plural: &str, key: &str, filter: &str) -> Result<Vec<T>> {
+        let (mut items, mut last) = (Vec::new(), 0);
+        loop {
+            let page: Vec<Value> = self
+                .list(&format!("{plural}?{key}__gt={last}&order={key}&limit={PAGE}{filter}"), plural)
+                .await?;
+            let next =
+                page.last().and_then(|item| item[key].as_i64()).filter(|&id| id > last && page.len() >= PAGE);
+            items.extend(page);
+            match next {
+                Some(id) => last = id,
+                None => return parse(plural, items.into()),
+            }
+        }
+    }
+
+    pub async fn builders(&self) -> Result<Vec<Builder>> {
+        self.all("builders", "builderid", "").await
+    }
+
+    pub async fn workers(&self) -> Result<Vec<Worker>> {
+        self.all("workers", "workerid", "").await
+    }
+
+    /// Those that wait or are being built.
+    pub async fn open_requests(&self) -> Result<Vec<Request>> {
+        self.all("buildrequests", "buildrequestid", "&complete=false").await
+    }
+
+    pub async fn request(&self, id: i64) -> Result<Request> {
+        self.one(&format!("buildrequests/{id}"), "buildrequests").await
+    }
+
+    /// One for each codebase.
+    pub async fn sources(&self, buildset: i64) -> Result<Vec<Source>> {
+        let path = format!("buildsets/{buildset}");
+        parse(&path, self.one::<Value>(&path, "buildsets").await?["sourcestamps"].clone())
+    }
+
+    /// Newest first.
+    pub async fn newest_changes(&self) -> Result<Vec<Change>> {
+        self.list("changes?order=-changeid&limit=50", "changes").await
+    }
+
+    /// One page, oldest first.
+    pub async fn changes_after(&self, id: i64) -> Result<Vec<Change>> {
+        self.list(&format!("changes?changeid__gt={id}&order=changeid&limit={PAGE}"), "changes").await
+    }
+
+    pub async fn newest_build(&self) -> Result<Option<Build>> {
+        Ok(self.list("builds?order=-buildid&limit=1&property=repository", "builds").await?.pop())
+    }
+
+    /// One page, oldest first and without properties.
+    pub async fn builds_after(&self, id: i64) -> Result<Vec<Build>> {
+        self.list(&format!("builds?buildid__gt={id}&order=buildid&limit={PAGE}"), "builds").await
+    }
+
+    pub async fn running_builds(&self) -> Result<Vec<Build>> {
+        self.all("builds", "buildid", "&complete=false").await
+    }
+
+    pub async fn build(&self, id: i64) -> Result<Build> {
+        self.one(&format!("builds/{id}?property=got_revision&property=branch"), "builds").await
+    }
+
+    pub async fn linked_build(&self, link: &BuildLink) -> Result<Build> {
+        self.one(&format!("builders/{}/builds/{}", link.builder, link.number), "builds").await
+    }
+
+    pub async fn steps(&self, build: i64) -> Result<Vec<Step>> {
+        self.list(&format!("builds/{build}/steps?order=number"), "steps").await
+    }
+
+    /// Those that hold what the step printed, `stdio` first. Steps cut extracts from that, such as
+    /// lit's `FAIL: name`, and they would show each failure twice.
+    pub async fn logs(&self, step: &Step) -> Result<Vec<Log>> {
+        let mut logs: Vec<Log> = self.list(&format!("steps/{}/logs", step.stepid), "logs").await?;
+        let has_stdio = logs.iter().any(|log| log.name == "stdio");
+        let is_extract = |name: &str| name.contains([':', '(']) || name == "preamble";
+        logs.retain(|log| {
+            log.kind != "h"
+                && (log.name == "stdio" || !has_stdio || (step.failed() && !is_extract(&log.name)))
+        });
+        logs.sort_by_key(|log| log.name != "stdio");
+        Ok(logs)
+    }
+
+    /// The next page of the log from `*line` on, which it advances. Empty at the end.
+    pub async fn lines(&self, log: &Log, line: &mut u64) -> Result<String> {
+        if *line >= log.num_lines {
+            return Ok(String::new());
+        }
+        let path =
+            format!("logs/{}/contents?offset={line}&limit={}", log.logid, LINES.min(log.num_lines - *line));
+        let chunks: Vec<Value> = self.list(&path, "logchunks").await?;
+        *line += LINES;
+        Ok(chunks
+            .iter()
+            .filter_map(|chunk| chunk["content"].as_str())
+            .map(|content| log.plain(content))
+            .collect())
+    }
+
+    /// The builders that each force scheduler serves, if it lets the revision be chosen.
+    pub async fn force_schedulers(&self) -> Result<Vec<(Vec<String>, Force)>> {
+        fn names(fields: &Value, found: &mut Vec<String>) {
+            for field in fields.as_array().into_iter().flatten() {
+                found.extend(
+                    field["fullName"].as_str().filter(|_| field["type"] != "fixed").map(str::to_owned),
+                );
+                names(&field["fields"], found);
+            }
+        }
+        let mut found = Vec::new();
+        for scheduler in self.list::<Value>("forceschedulers", "forceschedulers").await? {
+            let mut force =
+                Force { name: parse("forceschedulers", scheduler["name"].clone())?, fields: Vec::new() };
+            names(&scheduler["all_fields"], &mut force.fields);
+            if scheduler["enabled"] != false
+                && force.fields.iter().filter(|name| name.ends_with("revision")).count() == 1
+            {
+                found.push((parse("forceschedulers", scheduler["builder_names"].clone())?, force));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Returns the id of the new build request.
+    async fn control(&self, path: &str, method: &str, params: Value) -> Result<i64> {
+        let reply = self
+            .send(path, Some(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})))
+            .await?;
+        let id = reply["result"][1].as_object().and_then(|requests| requests.values().next()?.as_i64());
+        id.ok_or_else(|| SendError::refused(format!("{path}: `{method}` made no request")))
+    }
+
+    pub async fn force(
+        &self,
+        force: &Force,
+        builder: i64,
+        [branch, commit, reason]: [&str; 3],
+        clean: bool,
+    ) -> Result<i64> {
+        let mut params = json!({"builderid": builder, "reason": reason});
+        for field in &force.fields {
+            params[field] = match field.rsplit('_').next() {
+                Some("revision") => commit.into(),
+                Some("branch") => branch.into(),
+                _ if field == "clean" => clean.into(),
+                _ => continue,
+            };
+        }
+        self.control(&format!("forceschedulers/{}", force.name), "force", params).await
+    }
+
+    pub async fn rebuild(&self, build: i64) -> Result<i64> {
+        self.control(&format!("builds/{build}"), "rebuild", json!({})).await
+    }
+}

@@ -1,0 +1,97 @@
+//! Verdicts that someone has called wrong.
+
+use whobroke_model::{Breakage, CommitId, Failure, Signature, Verdict};
+
+use crate::database::Lock;
+use crate::sql::sql;
+use crate::{BuildId, Intention, Result, Store, now};
+
+/// All that follows from it. It is stored whole or not at all.
+pub struct Dispute<'a> {
+    pub build: BuildId,
+    /// The failure's, and those of the errors that went with it.
+    pub signatures: &'a [Signature],
+    pub old: &'a Verdict,
+    pub new: &'a Verdict,
+    pub by: &'a str,
+    pub reason: &'a str,
+    pub pull: Option<u32>,
+    /// Those that it clears.
+    pub breakages: &'a [Breakage],
+    pub intentions: &'a [Intention],
+}
+
+impl Store {
+    /// A blame is taken back on every builder, and any other verdict in this build alone.
+    pub async fn dispute(&self, dispute: &Dispute<'_>) -> Result<()> {
+        let culprit = dispute.old.judgement.culprit().map(|culprit| &culprit.id);
+        let is_the_blame =
+            |verdict: &Verdict| culprit.is_some() && verdict.judgement.culprit().map(|it| &it.id) == culprit;
+        let (old, new) = (serde_json::to_string(dispute.old)?, serde_json::to_string(dispute.new)?);
+        let mut transaction = self.begin(Lock::Farm).await?;
+        for signature in dispute.signatures.iter().map(Signature::as_str) {
+            sql!(
+                "INSERT INTO dispute (signature, culprit, verdict, author, reason, created) VALUES ($1, $2, $3, $4, $5, $6)",
+                signature, culprit, &old, dispute.by, dispute.reason, now(),
+            )
+            .run(&mut transaction)
+            .await?;
+            let blames = sql!(
+                "SELECT build, body FROM verdict WHERE signature = $1 AND kind = 'introduced'",
+                signature
+            );
+            let mut builds = vec![dispute.build.0];
+            for (build, body) in blames.rows::<(i64, String)>(&mut transaction).await? {
+                builds.extend(is_the_blame(&serde_json::from_str(&body)?).then_some(build));
+            }
+            for build in builds {
+                sql!(
+                    "UPDATE verdict SET kind = $3, body = $4 WHERE build = $1 AND signature = $2",
+                    build,
+                    signature,
+                    dispute.new.judgement.as_str(),
+                    &new,
+                )
+                .run(&mut transaction)
+                .await?;
+            }
+        }
+        let of_pull =
+            sql!("SELECT id, failures FROM request WHERE pull = $1 AND failures IS NOT NULL", dispute.pull);
+        for (request, failures) in of_pull.rows::<(i64, String)>(&mut transaction).await? {
+            let mut failures: Vec<Failure> = serde_json::from_str(&failures)?;
+            for failure in &mut failures {
+                if dispute.signatures.contains(&failure.finding.signature) && is_the_blame(&failure.verdict) {
+                    failure.verdict = dispute.new.clone();
+                }
+            }
+            sql!(
+                "UPDATE request SET failures = $2 WHERE id = $1",
+                request,
+                &serde_json::to_string(&failures)?
+            )
+            .run(&mut transaction)
+            .await?;
+        }
+        for breakage in dispute.breakages {
+            crate::breakages::save(&mut transaction, breakage).await?;
+        }
+        crate::outbox::enqueue(&mut transaction, dispute.intentions).await?;
+        transaction.commit().await
+    }
+
+    /// Who has said that the commit is not to blame for the failure, and why.
+    pub async fn disputed(
+        &self,
+        signature: &Signature,
+        culprit: &CommitId,
+    ) -> Result<Option<(String, String)>> {
+        sql!(
+            "SELECT author, reason FROM dispute WHERE culprit = $1 AND signature = $2 LIMIT 1",
+            culprit,
+            signature.as_str()
+        )
+        .row(self)
+        .await
+    }
+}

@@ -1,0 +1,111 @@
+//! Who is signed in to the pages. A browser holds a random secret, and the store only a digest of it.
+
+use axum::http::HeaderMap;
+use axum::http::header::COOKIE;
+use ring::rand::{SecureRandom, SystemRandom};
+use serde::{Deserialize, Serialize};
+use subtle::ConstantTimeEq;
+use whobroke_farm::{Farm, Role};
+
+use crate::problem::Result;
+
+/// The forge is asked about a role only at sign-in, so this is also how long one outlives its loss.
+const LIFETIME: i64 = 12 * 3600;
+const SESSION: &str = "session";
+
+/// 256 random bits, as text.
+pub fn new_secret() -> String {
+    let mut bytes = [0; 32];
+    SystemRandom::new().fill(&mut bytes).expect("the system has random numbers");
+    hex::encode(bytes)
+}
+
+pub(crate) fn digest(secret: &str, purpose: &str) -> String {
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, secret.as_bytes());
+    hex::encode(ring::hmac::sign(&key, purpose.as_bytes()))
+}
+
+pub(crate) fn is_same(one: &str, other: &str) -> bool {
+    one.as_bytes().ct_eq(other.as_bytes()).into()
+}
+
+/// A browser shares its cookies among all ports and paths of a host, so each farm has names of its own.
+fn cookie_name(farm: &Farm, purpose: &str) -> String {
+    format!("whobroke_{purpose}_{}", &digest(farm.reader.id(), "cookie")[..8])
+}
+
+pub(crate) fn cookie<'a>(farm: &Farm, headers: &'a HeaderMap, purpose: &str) -> Option<&'a str> {
+    let name = cookie_name(farm, purpose);
+    // Another application's cookie need not be text.
+    let pairs = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+    pairs
+        .filter_map(|pair| str::from_utf8(pair).ok())
+        .find_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='))
+}
+
+/// The value of a `Set-Cookie` header.
+pub(crate) fn set_cookie(farm: &Farm, purpose: &str, value: &str, seconds: i64) -> String {
+    let setup = farm.setup();
+    let is_secure = setup.tls().is_some() || setup.url().is_some_and(|url| url.starts_with("https:"));
+    let secure = if is_secure { "; Secure" } else { "" };
+    format!(
+        "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
+        cookie_name(farm, purpose)
+    )
+}
+
+#[derive(Serialize, Deserialize)]
+struct Session {
+    name: String,
+    role: Role,
+    /// For one that a token opened: what ends it when that token is changed.
+    proof: Option<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Visitor {
+    pub name: String,
+    pub role: Role,
+    secret: String,
+}
+
+impl Visitor {
+    pub async fn of(farm: &Farm, headers: &HeaderMap) -> Result<Option<Self>> {
+        let Some(secret) = cookie(farm, headers, SESSION) else { return Ok(None) };
+        let stored = farm.reader.session(&digest(secret, SESSION)).await?;
+        let Some(Session { name, role, proof }) = stored.and_then(|body| serde_json::from_str(&body).ok())
+        else {
+            return Ok(None);
+        };
+        let setup = farm.setup();
+        let role = match proof {
+            Some(proof) => setup
+                .token(&name)
+                .filter(|(_, token)| is_same(&digest(secret, token), &proof))
+                .map(|(role, _)| role),
+            None => setup.oauth().map(|_| role),
+        };
+        Ok(role.map(|role| Self { name, role, secret: secret.to_owned() }))
+    }
+
+    /// Returns the cookie to set.
+    pub async fn sign_in(farm: &Farm, name: String, role: Role, token: Option<&str>) -> Result<String> {
+        let secret = new_secret();
+        tracing::info!(name, ?role, "signed in");
+        let session = Session { name, role, proof: token.map(|token| digest(&secret, token)) };
+        let body = serde_json::to_string(&session).expect("it has only string keys");
+        farm.reader.open_session(&digest(&secret, SESSION), &body, LIFETIME).await?;
+        Ok(set_cookie(farm, SESSION, &secret, LIFETIME))
+    }
+
+    /// Returns the cookie to set.
+    pub async fn sign_out(&self, farm: &Farm) -> Result<String> {
+        farm.reader.close_session(&digest(&self.secret, SESSION)).await?;
+        Ok(set_cookie(farm, SESSION, "", 0))
+    }
+
+    /// What each of the session's forms carries, and another site cannot know.
+    pub fn csrf(&self) -> String {
+        digest(&self.secret, "csrf")
+    }
+}

@@ -1,0 +1,66 @@
+//! `whobroke demo`: makes a real repository with a bad optimisation in it, and runs the usual
+//! pipeline, or the usual server, on it.
+
+mod farm;
+mod repository;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use whobroke_farm::{Config, Request};
+
+use self::repository::{HISTORY, Repository};
+use crate::output::Style;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    style: Style,
+    /// Make the repository and its history in this new directory [default: a temporary one]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// Build a longer history on a farm, and serve its pages
+    #[arg(long)]
+    serve: bool,
+    /// Where to serve them
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8010", requires = "serve")]
+    http: SocketAddr,
+}
+
+/// The demo succeeds if it finds a culprit, so it exits 0.
+pub fn run(args: Args) -> Result<()> {
+    Command::new("cc").arg("--version").output().context("the demo needs a C compiler named `cc`")?;
+    let folder = match args.dir {
+        Some(folder) => std::path::absolute(folder)?,
+        None => tempfile::Builder::new().prefix("whobroke-demo-").tempdir()?.keep(),
+    };
+    let repository = folder.join("fold");
+    ensure!(!repository.exists(), "{} exists already; give --dir a new directory", repository.display());
+    if args.serve {
+        farm::serve(&repository, &folder.join("state"), args.http)
+    } else {
+        crate::block_on(judge(&repository, folder.join("state"), &args.style))
+    }
+}
+
+async fn judge(repository: &Path, state: PathBuf, style: &Style) -> Result<()> {
+    Repository::make(repository, &[("whobroke.toml", include_str!("../../demo/whobroke.toml"))])
+        .and_then(|mut made| made.land(HISTORY))
+        .with_context(|| format!("cannot make {}", repository.display()))?;
+    let since = format!("HEAD~{}", HISTORY.len() - 1);
+    eprintln!(
+        "Made {} with {} commits. In it:\n$ whobroke run --since {since} --state ../state\n",
+        repository.display(),
+        HISTORY.len()
+    );
+    let config = Config::load(repository, None, &[]).await?;
+    let report =
+        crate::run::judge(&config, &Request { state, since: Some(since), ..Request::default() }, style)
+            .await?;
+    if !report.failures.iter().any(|failure| failure.verdict.judgement.culprit().is_some()) {
+        bail!("the demo found no culprit; the report above says why");
+    }
+    Ok(())
+}

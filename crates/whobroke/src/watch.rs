@@ -1,0 +1,121 @@
+//! `whobroke watch`: following another Buildbot.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use whobroke_farm::{Config, Farm, State, Watching, Work};
+use whobroke_forge::Source;
+use whobroke_forge::buildbot::{self, Login};
+
+use crate::serve::{Logging, Server, secret};
+
+const PASSWORD_VARIABLE: &str = "WHOBROKE_BUILDBOT_PASSWORD";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address of the Buildbot's web page
+    #[arg(value_name = "BUILDBOT_URL")]
+    url: String,
+    /// A config, for its [server], [forge], [mail], [store] and the like [default: none, so nothing is sent]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where the history is kept [default: under ~/.local/state/whobroke]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Where to serve the pages [default: the config's, or 127.0.0.1:8010]
+    #[arg(long, value_name = "ADDRESS")]
+    http: Option<SocketAddr>,
+    /// Where to fetch the commits from [default: the config's, or where Buildbot does]
+    #[arg(long, value_name = "URL_OR_PATH")]
+    repo: Option<String>,
+    /// Follow only the builders that match; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    builder: Vec<glob::Pattern>,
+    /// The most requests to make of Buildbot in a second
+    #[arg(long, value_name = "N", default_value = "5", value_parser = within_reason)]
+    rate: f64,
+    /// How long to wait before asking for news
+    #[arg(long, value_name = "SECONDS", default_value = "15", value_parser = within_reason)]
+    poll: f64,
+    /// How many past builds a new history starts with
+    #[arg(long, value_name = "N", default_value_t = 500)]
+    backfill: u32,
+    /// Take in no logs of builds that passed, and so no history of passing tests
+    #[arg(long)]
+    failed_logs_only: bool,
+    /// Sign in to Buildbot as this user, and ask it for reruns
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Where the user's password is [default: in the variable WHOBROKE_BUILDBOT_PASSWORD]
+    #[arg(long, value_name = "FILE", requires = "user")]
+    password_file: Option<PathBuf>,
+    /// Sign in with the TWISTED_SESSION cookie in this file, and ask for reruns
+    #[arg(long, value_name = "FILE", conflicts_with = "user")]
+    cookie_file: Option<PathBuf>,
+    /// Ask for reruns without signing in, where anyone may
+    #[arg(long, conflicts_with = "read_only")]
+    reruns: bool,
+    /// Ask for no reruns, even when signed in
+    #[arg(long)]
+    read_only: bool,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+fn within_reason(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|number| (0.01..=100_000.0).contains(number))
+        .ok_or("give a number from 0.01 to 100000")
+}
+
+impl Args {
+    fn watching(&self) -> Result<Watching> {
+        let url = buildbot::root(&self.url)
+            .context("BUILDBOT_URL must be a web address, such as https://lab.llvm.org/buildbot/")?;
+        ensure!(
+            url.username().is_empty() && url.password().is_none(),
+            "a login in BUILDBOT_URL would show on the pages; use --user"
+        );
+        let login = match (&self.user, &self.cookie_file) {
+            (Some(user), _) => Some(Login::Password {
+                user: user.clone(),
+                password: secret(self.password_file.as_deref(), PASSWORD_VARIABLE)?,
+            }),
+            (_, Some(file)) => Some(Login::Cookie(secret(Some(file), "")?)),
+            _ => None,
+        };
+        let source = |repo: &String| {
+            std::fs::canonicalize(repo).map_or_else(|_| Source::Url(repo.clone()), Source::Path)
+        };
+        Ok(Watching {
+            url,
+            reruns: (self.reruns || login.is_some()) && !self.read_only,
+            login,
+            rate: self.rate,
+            poll: Duration::from_secs_f64(self.poll),
+            backfill: self.backfill,
+            builders: self.builder.iter().map(ToString::to_string).collect(),
+            failed_logs_only: self.failed_logs_only,
+            repository: self.repo.as_ref().map(source),
+        })
+    }
+}
+
+pub fn watch(args: Args) -> Result<()> {
+    args.logging.start();
+    let watching = args.watching()?;
+    Server::new()?.run(async |server| {
+        let config = Config::for_watching(&crate::project::here()?, args.config.as_deref()).await?;
+        let state =
+            args.state.map_or_else(|| State::default_path(&Source::Url(watching.url.to_string())), Ok)?;
+        let listener = server.listen(args.http.unwrap_or(config.addresses()?.http))?;
+        let (buildbot, reruns) = (watching.url.to_string(), watching.reruns);
+        let (farm, watcher) = Farm::watch(config, &state, watching).await?;
+        let url = server.open(&farm, listener)?;
+        tracing::info!(url, buildbot, reruns, rate = args.rate, state = %state.display(), "watching");
+        Ok(farm.run(Work::Buildbot(watcher.into())).await?)
+    })
+}

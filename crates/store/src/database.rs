@@ -217,6 +217,10 @@ impl Store {
 }
 
 #[cfg(test)]
+#[path = "../tests/postgres/mod.rs"]
+mod postgres;
+
+#[cfg(test)]
 mod tests {
     use whobroke_model::Outcome;
 
@@ -263,6 +267,53 @@ mod tests {
             let keys: Vec<_> = store.pending(1).await.unwrap().into_iter().map(|it| it.key).collect();
             assert_eq!(keys, ["z", "a"][..if version > 1 { 2 } else { 0 }]);
         }
+    }
+
+    /// Fills the farm's first schema, and checks what the pages find there after `migrate`.
+    async fn the_pages_find_what_was_there_before_them(
+        old: Pool,
+        migrate: impl Future<Output = Result<Store>>,
+    ) {
+        for row in [
+            "INSERT INTO build (id, builder, number, recipe, commit_id, worker, reason, result, started) VALUES (1, 'b', 4, 'r', 'c', 'w', 'head', 'failure', 9)",
+            "INSERT INTO step (id, build, name) VALUES (1, 1, 's')",
+            "INSERT INTO test (id, name) VALUES (1, 'a :: t')",
+            r#"INSERT INTO finding (step, signature, position, body) VALUES (1, 'x', 0, '{"headline":"\u0000 \\u0000","test":"a :: t"}'), (1, 'y', 1, '{}')"#,
+            r#"INSERT INTO breakage (builder, signature, culprit, landed, followed, body)
+               VALUES ('b', 'x', 'c', 'c', 1, '{"status":"open"}'), ('b', 'y', 'c', 'c', 1, '{"status":"reverted"}')"#,
+            "INSERT INTO change (branch, commit_id, author, message, files, unsettles, committed, seen) VALUES
+             ('main', 'c', 'a <b>', 'Revert (#3) (#12)\n\nSee (#13)', '[]', 'null', 1, 1), ('main', 'd', 'a <b>', 'One line (#14)', '[]', 'null', 1, 1),
+             ('main', 'e', 'a <b>', 'Not (#12) at the end', '[]', 'null', 1, 1)",
+        ] {
+            sql!(row).run(On::Pool(&old)).await.unwrap();
+        }
+        let store = migrate.await.unwrap();
+        assert_eq!(store.failing_builders("a :: t").await.unwrap(), ["b"]);
+        assert_eq!(store.open_breakages().await.unwrap(), [(1, "b".into(), "x".into(), "c".into())]);
+        for (pull, commits) in [(3, ""), (12, "c"), (13, ""), (14, "d")] {
+            let changes = store.changes(crate::Changes::Merging(pull), 9).await.unwrap();
+            assert_eq!(changes.into_iter().map(|change| change.commit.id.0).collect::<String>(), commits);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_farm_on_sqlite_gets_pages() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("history.sqlite");
+        the_pages_find_what_was_there_before_them(
+            sqlite(&path, &SQLITE[..3]).await.unwrap(),
+            Store::open(&path),
+        )
+        .await;
+    }
+
+    #[tokio::test]
+    async fn a_farm_on_postgresql_gets_pages() {
+        let folder = tempfile::tempdir().unwrap();
+        let server = postgres::Postgres::start(folder.path()).await;
+        let old = postgres_pool(1).connect(&server.url).await.unwrap();
+        migrator(&POSTGRES[..1]).run(&old).await.unwrap();
+        the_pages_find_what_was_there_before_them(Pool::Postgres(old), Store::connect(&server.url)).await;
     }
 
     #[tokio::test]

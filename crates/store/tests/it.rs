@@ -1,35 +1,11 @@
 //! One suite, run on SQLite and on PostgreSQL. `scripts/test` installs the latter.
 
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+mod postgres;
 
 use whobroke_model::*;
 use whobroke_store::*;
 
 const LINE: Line = Line { builder: "b", recipe: "r" };
-
-struct Postgres(Child);
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        Command::new("sh").args(["-c", &format!("kill -QUIT {}", self.0.id())]).status().unwrap();
-        self.0.wait().unwrap();
-    }
-}
-
-async fn postgres(folder: &std::path::Path) -> (Store, Postgres) {
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let mut command = Command::new("scratch-postgres");
-    let child = command.arg(folder.join("postgres")).arg(port.to_string()).stderr(Stdio::null()).spawn();
-    let mut server = Postgres(child.expect("scripts/test puts scratch-postgres on PATH"));
-    loop {
-        if let Ok(store) = Store::connect(&format!("postgres://postgres@127.0.0.1:{port}/postgres")).await {
-            return (store, server);
-        }
-        assert!(server.0.try_wait().unwrap().is_none(), "PostgreSQL ended");
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-}
 
 macro_rules! on_both {
     ($($test:ident),* $(,)?) => {$(
@@ -46,8 +22,8 @@ macro_rules! on_both {
             #[tokio::test]
             async fn on_postgresql() {
                 let folder = tempfile::tempdir().unwrap();
-                let (store, _server) = postgres(folder.path()).await;
-                $test(store).await;
+                let server = postgres::Postgres::start(folder.path()).await;
+                $test(Store::connect(&server.url).await.unwrap()).await;
             }
         }
     )*};

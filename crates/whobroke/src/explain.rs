@@ -56,8 +56,10 @@ pub fn run(args: &Args) -> Result<Found> {
         read(path, args.max_unpacked, &mut Green(&mut baseline))?;
         triage.set_baseline(baseline);
     }
-    read(&args.log, args.max_unpacked, &mut Red(&mut triage))?;
-    let explanation = triage.finish();
+    let has_passed = read(&args.log, args.max_unpacked, &mut Red(&mut triage))?;
+    let mut explanation = triage.finish();
+    // Steps tolerate errors, as a checkout does when it looks for what an earlier one left.
+    explanation.findings.retain(|_| !has_passed);
     if args.github {
         tell_github(&explanation)?;
     }
@@ -69,7 +71,8 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-fn read(path: &Path, limit_in_mib: u64, sink: &mut dyn Sink) -> Result<()> {
+/// Returns whether it is known to be the log of a build that passed.
+fn read(path: &Path, limit_in_mib: u64, sink: &mut dyn Sink) -> Result<bool> {
     let name = if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() };
     let limit = limit_in_mib.saturating_mul(1 << 20);
     // Mail and Markdown put a link in angle brackets.
@@ -77,10 +80,10 @@ fn read(path: &Path, limit_in_mib: u64, sink: &mut dyn Sink) -> Result<()> {
     let read = if link.starts_with("https://") || link.starts_with("http://") {
         match BuildLink::parse(link) {
             Some(build) => crate::block_on(read_buildbot(&build, limit, sink)),
-            None => crate::block_on(read_actions(link, limit, sink)),
+            None => crate::block_on(read_actions(link, limit, sink)).map(|()| false),
         }
     } else {
-        whobroke_input::read_path(path, limit, sink).map_err(Into::into)
+        whobroke_input::read_path(path, limit, sink).map(|()| false).map_err(Into::into)
     };
     read.with_context(|| format!("cannot read {name}"))
 }
@@ -89,15 +92,18 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// The logs of the steps that failed; or, if none did, of all.
-async fn read_buildbot(link: &BuildLink, limit: u64, sink: &mut dyn Sink) -> Result<()> {
+/// The logs of the steps that failed, or else that did not pass. Of a build that passed, all.
+async fn read_buildbot(link: &BuildLink, limit: u64, sink: &mut dyn Sink) -> Result<bool> {
     let buildbot = Buildbot::new(link.root.clone(), None, BUILDBOT_RATE)?;
     let build = buildbot.linked_build(link).await.context("Buildbot does not give this build")?;
     let mut steps = buildbot.steps(build.buildid).await?;
+    let has_passed = build.result().is_some_and(Outcome::passed) && !steps.iter().any(Step::failed);
     if steps.iter().any(Step::failed) {
         steps.retain(Step::failed);
     } else if build.result().is_none() {
         bail!("the build is still running, and no step has failed");
+    } else if !has_passed {
+        steps.retain(|step| !step.result().is_some_and(Outcome::passed));
     }
     let (mut length, mut seen) = (0, Vec::new());
     for step in &steps {
@@ -127,9 +133,9 @@ async fn read_buildbot(link: &BuildLink, limit: u64, sink: &mut dyn Sink) -> Res
     // Saying that no error was found would pass for a green build.
     ensure!(
         length > 0 || build.result().is_some_and(Outcome::passed),
-        "the build did not pass, and Buildbot no longer has its logs"
+        "the build did not pass, and Buildbot has no log of a step that failed"
     );
-    Ok(())
+    Ok(has_passed)
 }
 
 async fn read_actions(link: &str, limit: u64, sink: &mut dyn Sink) -> Result<()> {

@@ -23,6 +23,8 @@ const LINES: u64 = 20_000;
 /// Buildbot cuts lines at 4 KiB, so a page of a log is less than this.
 const MAX_REPLY: usize = 256 << 20;
 const MAX_WAIT: u64 = 3600;
+const PATIENCE: Duration = Duration::from_secs(120);
+const STALL: Duration = Duration::from_secs(3);
 const SESSION: &str = "TWISTED_SESSION";
 
 pub enum Login {
@@ -68,10 +70,7 @@ impl Buildbot {
     /// `rate` is in requests a second.
     pub fn new(root: Url, login: Option<Login>, rate: f64) -> Result<Self> {
         // A redirect would be a request that is not counted, and signing in ends with one.
-        let client = client()
-            .redirect(reqwest::redirect::Policy::none())
-            .read_timeout(Duration::from_secs(120))
-            .build()?;
+        let client = client().redirect(reqwest::redirect::Policy::none()).read_timeout(PATIENCE).build()?;
         let cookie = match &login {
             Some(Login::Cookie(value)) if value.starts_with("TWISTED_") => Some(value.clone()),
             Some(Login::Cookie(value)) => Some(format!("{SESSION}={value}; TWISTED_SECURE_SESSION={value}")),
@@ -121,7 +120,21 @@ impl Buildbot {
         Ok(())
     }
 
+    /// Buildbot 4 writes a reply from a thread of its own, and under load now and then loses a part of
+    /// it. So a question whose reply has begun and then stalls is soon asked again.
     async fn send(&self, path: &str, body: Option<&Value>) -> Result<Value> {
+        if body.is_none()
+            && let Some(reply) = self.attempt(path, None, STALL).await?
+        {
+            return Ok(reply);
+        }
+        self.attempt(path, body, PATIENCE)
+            .await?
+            .ok_or_else(|| SendError::Passing("a reply broke off".to_owned()))
+    }
+
+    /// `None` if the reply stalls for that long.
+    async fn attempt(&self, path: &str, body: Option<&Value>, patience: Duration) -> Result<Option<Value>> {
         let request = || match body {
             Some(body) => self.client.post(self.url(&format!("api/v2/{path}"))).json(body),
             None => self.client.get(self.url(&format!("api/v2/{path}"))).header("accept", "application/json"),
@@ -136,7 +149,9 @@ impl Buildbot {
         }
         let (status, headers, mut bytes) = (response.status(), response.headers().clone(), Vec::new());
         let what = path.split('?').next().unwrap_or(path);
-        while let Some(chunk) = response.chunk().await? {
+        loop {
+            let Ok(chunk) = tokio::time::timeout(patience, response.chunk()).await else { return Ok(None) };
+            let Some(chunk) = chunk? else { break };
             bytes.extend_from_slice(&chunk);
             if bytes.len() > MAX_REPLY {
                 return Err(SendError::refused(format!("{what} is larger than {} MiB", MAX_REPLY >> 20)));
@@ -146,6 +161,7 @@ impl Buildbot {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         if status.is_success() {
             return reply
+                .map(Some)
                 .map_err(|_| SendError::refused(format!("{what} is not JSON, so this is no Buildbot")));
         }
         if let Some(seconds) = header(RETRY_AFTER).and_then(|seconds| seconds.parse::<u64>().ok()) {

@@ -11,8 +11,9 @@ use super::mark::Mark;
 use super::parts::{count, hash, named, sentence};
 use super::{Visit, to};
 
-/// So many lines of an excerpt stand before its cause, and the others are folded.
-const LEAD: usize = 4;
+/// So many lines of an excerpt stand before its cause and from it on, and the others are folded.
+const LEAD: usize = 3;
+const TRAIL: usize = 10;
 const LISTED_TESTS: usize = 50;
 
 /// The line of the excerpt that the headline was taken from: the first with the most of its words.
@@ -124,6 +125,8 @@ pub fn excerpt(finding: &Finding, log: Option<&str>) -> Markup {
     let cause = cause(finding).map(|row| row.line);
     let before = finding.excerpt.iter().take_while(|row| Some(row.line) != cause).count();
     let (folded, shown) = finding.excerpt.split_at(if before > LEAD + 1 { before - LEAD } else { 0 });
+    let end = before - folded.len() + TRAIL;
+    let (shown, after) = shown.split_at(if shown.len() > end + 1 { end } else { shown.len() });
     let rows = |rows: &[ExcerptLine]| {
         html! {
             @for row in rows {
@@ -139,6 +142,7 @@ pub fn excerpt(finding: &Finding, log: Option<&str>) -> Markup {
             div.log {
                 @if !folded.is_empty() { details { summary { (count(folded.len(), "line")) " before" } (rows(folded)) } }
                 (rows(shown))
+                @if !after.is_empty() { details { summary { (count(after.len(), "more line")) } (rows(after)) } }
             }
         }
     }

@@ -100,7 +100,13 @@ impl Mark {
     /// For a failed build, the weightiest of the `kinds` of its verdicts.
     pub fn of_build(result: Option<Outcome>, kinds: &[String]) -> Self {
         match VERDICTS.into_iter().find(|(kind, _)| kinds.iter().any(|it| it == kind)) {
-            Some((_, mark)) if result.is_some_and(Outcome::failed) => if mark == INTRODUCED { NEWLY_BROKEN } else { mark },
+            Some((_, mark)) if result.is_some_and(Outcome::failed) => {
+                if mark == INTRODUCED {
+                    NEWLY_BROKEN
+                } else {
+                    mark
+                }
+            }
             _ => Self::of_result(result),
         }
     }

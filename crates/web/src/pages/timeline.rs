@@ -63,7 +63,7 @@ pub fn table(build: &BuildRow, steps: &[StoredStep]) -> Markup {
             @for Row { step, is_part, result, start, seconds, link } in rows {
                 @let (mark, has_run) = (Mark::of_result(result), result != Some(Outcome::Skipped));
                 tr.part[is_part] {
-                    td {
+                    td.name {
                         a href=[has_run.then_some(link)] { (safe(&step.name)) }
                         @for text in step.text.iter().chain(&step.summary) { div.muted { (safe(text)) } }
                         @for link in &step.links { div { (outside(&link.url, &link.label)) } }

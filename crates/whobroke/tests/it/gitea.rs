@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::browser::{Browser, SIZES};
 use crate::farm::{Farm, OURS, builder, worker};
 use crate::servers::{Server, config, free_port, request};
 use crate::support::{Sandbox, text, verdicts, wait_until};
@@ -216,4 +217,69 @@ fn a_server_judges_pull_requests_against_their_base_and_keeps_forks_from_secrets
     }
     assert_eq!(farm.get("/api/v2/workers/sandboxed/builds")["meta"]["total"], 2);
     assert_eq!(farm.try_post("builders/b/force", &json!({"commit": theirs}).to_string()).0, 400);
+}
+
+#[test]
+fn a_comment_leads_to_its_cause_and_a_committer_can_take_the_verdict_back() {
+    let sandbox = project(&[]);
+    let (gitea, browser) = (Gitea::start(&sandbox), Browser::start(&sandbox));
+    let (url, token) = (&gitea.url, &gitea.token);
+    let build = builder("b", "pull_requests = true", "seq 5000; sh check; status=$?; seq 5000; exit $status");
+    let tables = format!(
+        "[project]\nrepo = '{}/bot/r.git'\npoll = '300ms'\n[forge]\nkind = 'gitea'\napi = '{url}/api/v1'\nrepo = 'bot/r'\ntoken_file = 'token'\n",
+        url.replace("//", &format!("//bot:{token}@"))
+    );
+    sandbox.write("../token", token);
+    let farm = Farm::start(&sandbox, &format!("{tables}{build}"));
+    let application = json!({"name": "ci", "confidential_client": true, "redirect_uris": [format!("{}/login/callback", farm.url)]});
+    let application =
+        request(&sandbox, &format!("{url}/api/v1/user/applications/oauth2"), token, Some(application));
+    sandbox.write("../oauth", text(&application["client_secret"]));
+    let oauth = format!("[forge.oauth]\nclient_id = {}\nsecret_file = 'oauth'\n", application["client_id"]);
+    farm.configure(&format!("url = '{}'\n{tables}{oauth}{build}", farm.url));
+    farm.post("reload", "");
+    farm.build("b", 1);
+
+    let pull = gitea.propose("Speed it up", "echo false > t/a && git commit -qam fast");
+    let comments = || gitea.api(&format!("issues/{pull}/comments"), None).as_array().unwrap().clone();
+    wait_until(|| comments().len() == 1);
+    browser.go(&format!("{}/pulls/{pull}", farm.url)).shows("Yes, it broke something");
+    let culprit = gitea.squash(pull);
+    wait_until(|| comments().len() == 2);
+    browser.go(&format!("{}/pulls/{pull}", farm.url)).shows("Before the merge").shows("On main");
+    let comment = || text(&comments()[1]["body"]).to_owned();
+    let link =
+        comment().split_once("[details and full log](<").unwrap().1.split_once('>').unwrap().0.to_owned();
+    for size in SIZES {
+        browser.resize(size).go(&link);
+        assert!(browser.in_view(".line.cause").contains("FAIL: a"));
+        assert!(browser.in_view(".verdict").contains(&culprit[..10]));
+    }
+    assert!(browser.in_view(".command pre").contains("sh check"));
+
+    browser.click("This verdict is wrong").click("Sign in").click("Sign in with Gitea");
+    browser
+        .fill("#user_name", "bot")
+        .fill("#password", "secret123\n")
+        .click("Authorize Application")
+        .shows("Sign out");
+    assert_eq!(browser.run("return location.href"), link);
+    browser.click("This verdict is wrong").fill("[name=reason]", "the test is wrong, @all\n");
+    browser.shows("bot says that the verdict was wrong: the test is wrong, @all");
+    wait_until(|| comment().contains("Withdrawn"));
+    assert!(
+        comment().contains("`the test is wrong, @all`") && !comment().contains("**Introduced**"),
+        "{}",
+        comment()
+    );
+    assert_eq!(farm.get("/api/v1/breakages")["breakages"][0]["disputed_by"], "bot");
+
+    // The next build does not bring the blame back.
+    let next = sandbox.commit("next", &[]);
+    sandbox.ok("git push -q origin main");
+    farm.sees(&next);
+    farm.settle();
+    assert_eq!(farm.get("/api/v1/breakages")["breakages"][0]["status"], "cleared");
+    assert!(!browser.go(&farm.url).shows("1 thing is broken").text().contains("Introduced"));
+    browser.go(&format!("{}/login/callback?code=1&state=2", farm.url)).shows("did not start in this browser");
 }

@@ -1,5 +1,6 @@
 //! Runs the real binary, with real git and real tools. `scripts/test` installs them.
 
+mod browser;
 mod command_line;
 mod fake_github;
 mod farm;
@@ -8,8 +9,10 @@ mod github;
 mod history;
 mod input;
 mod mail;
+mod pages;
 mod servers;
 mod steps;
 mod support;
 mod tools;
 mod verdicts;
+mod watch;

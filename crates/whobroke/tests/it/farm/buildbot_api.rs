@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::{Farm, worker};
-use crate::servers::free_port;
 use crate::support::{Sandbox, wait_until};
 
 const MASTER: &str = r#"
@@ -124,13 +123,7 @@ fn the_replies_are_those_of_buildbot_4_3_0() {
     let sandbox = Sandbox::new();
     sandbox.ok("git init -q -b main");
     sandbox.commit("base", &[]);
-    let real = Farm {
-        sandbox: &sandbox,
-        name: "real",
-        url: format!("http://127.0.0.1:{}", free_port()),
-        stock_port: free_port(),
-        process: None,
-    };
+    let real = Farm::elsewhere(&sandbox);
     sandbox.write(
         "../master/master.cfg",
         MASTER

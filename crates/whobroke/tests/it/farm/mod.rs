@@ -126,6 +126,16 @@ impl<'a> Farm<'a> {
         farm
     }
 
+    /// For questions to a server that the caller starts, on the ports that this has chosen.
+    pub fn elsewhere(sandbox: &'a Sandbox) -> Self {
+        let url = format!("http://127.0.0.1:{}", free_port());
+        Self { sandbox, name: "elsewhere", url, stock_port: free_port(), process: None }
+    }
+
+    pub fn address(&self) -> &str {
+        self.url.rsplit('/').next().unwrap()
+    }
+
     pub fn configure(&self, config: &str) {
         let project =
             if config.contains("[project]") { "" } else { "[project]\nrepo = 'project'\npoll = '100ms'\n" };
@@ -134,7 +144,7 @@ impl<'a> Farm<'a> {
             format!(
                 "{project}[[token]]\nname = 'boss'\nrole = 'admin'\ntoken_file = 'admin'\n\
                  [server]\nhttp = '{}'\nbuildbot_workers = '127.0.0.1:{}'\n{config}",
-                self.url.rsplit('/').next().unwrap(),
+                self.address(),
                 self.stock_port
             ),
         );
@@ -179,13 +189,14 @@ impl<'a> Farm<'a> {
         let (status, body) = match self.url.strip_prefix("http://").map(TcpStream::connect) {
             Some(Ok(mut socket)) => {
                 let mut reply = String::new();
-                write!(socket, "GET {path} HTTP/1.0\r\nAuthorization: Bearer {ADMIN}\r\n\r\n").unwrap();
+                let login = self.process.as_ref().map(|_| format!("Authorization: Bearer {ADMIN}\r\n"));
+                write!(socket, "GET {path} HTTP/1.0\r\n{}\r\n", login.unwrap_or_default()).unwrap();
                 socket.read_to_string(&mut reply).unwrap();
                 (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.to_owned())
             }
             _ => self.call(path, &format!("--oauth2-bearer {ADMIN}")),
         };
-        if status == 200 { serde_json::from_str(&body).unwrap() } else { Value::Null }
+        if status == 200 { serde_json::from_str(&body).unwrap_or_default() } else { Value::Null }
     }
 
     pub fn try_post(&self, path: &str, body: &str) -> (u16, String) {

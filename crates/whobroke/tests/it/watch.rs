@@ -1,0 +1,225 @@
+//! `whobroke watch` and `explain`, against real Buildbots.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::fake_github::{GitHub, TOKEN};
+use crate::farm::{Farm, Process};
+use crate::support::{Sandbox, text, verdicts, wait_until};
+use crate::verdicts::project;
+
+/// Anyone may read, and only `bot` may force. The idle builders make the list of builders two pages long.
+const MASTER: &str = r#"
+import os
+from buildbot.plugins import changes, schedulers, steps, util, worker
+repo = os.environ["SCRATCH"] + "/project"
+factory = util.BuildFactory([steps.Git(repourl=repo, mode="incremental"), steps.ShellCommand(name="check", command="seq 25000; sh check")])
+idle = [f"idle-{n}" for n in range(IDLE)]
+BuildmasterConfig = dict(
+    buildbotNetUsageData=None,
+    buildbotURL="http://ADDRESS/",
+    www=dict(
+        port="tcp:HTTP:interface=127.0.0.1",
+        auth=util.UserPasswordAuth({"bot": "password-of-the-bot"}),
+        authz=util.Authz(allowRules=[util.AnyControlEndpointMatcher(role="admins")], roleMatchers=[util.RolesFromUsername(["admins"], ["bot"])]),
+    ),
+    protocols={"pb": {"port": "tcp:STOCK:interface=127.0.0.1"}},
+    workers=[worker.Worker("w", "password"), worker.Worker("away", "password")],
+    change_source=[changes.GitPoller(repo, branches=["main"], pollInterval=1, pollAtLaunch=True)],
+    schedulers=[
+        schedulers.SingleBranchScheduler(name="commit", branch="main", builderNames=["linux"], treeStableTimer=1),
+        schedulers.ForceScheduler(name="force", builderNames=["linux", *idle]),
+    ],
+    builders=[util.BuilderConfig(name=name, workernames=["away"], factory=factory) for name in idle]
+    + [util.BuilderConfig(name="linux", workernames=["w"], factory=factory)],
+)
+"#;
+
+struct Buildbot<'a> {
+    api: Farm<'a>,
+    _processes: [Process<'a>; 2],
+}
+
+impl<'a> Buildbot<'a> {
+    fn start(sandbox: &'a Sandbox, version: &str, idle: u32) -> Self {
+        let api = Farm::elsewhere(sandbox);
+        let config =
+            MASTER.replace("ADDRESS", api.address()).replace("HTTP", api.url.rsplit(':').next().unwrap());
+        sandbox.write(
+            "../master/master.cfg",
+            config.replace("STOCK", &api.stock_port.to_string()).replace("IDLE", &idle.to_string()),
+        );
+        let start = format!(
+            "buildbot-{version} create-master -q master && ln -s $PWD/master.log master/twistd.log && exec buildbot-{version} start --nodaemon master"
+        );
+        let mut master = sandbox.spawn("master", &start);
+        wait_until(|| {
+            assert!(master.is_running(), "Buildbot ended; scripts/test installs it");
+            sandbox.sh("git -C ../master/gitpoller-work for-each-ref | grep .").code == 0
+                && api.call("/api/v2/builders", "").0 == 200
+        });
+        let worker = api.start_worker(version, "w", "w", "password");
+        wait_until(|| api.is_connected("w"));
+        Self { api, _processes: [worker, master] }
+    }
+
+    /// Pushes `before` empty commits and then one with the files, and returns that and the number of its build.
+    fn build(&self, before: usize, subject: &str, files: &[(&str, &str)]) -> (String, u32) {
+        let sandbox = self.api.sandbox;
+        sandbox.ok("git checkout -q --detach");
+        sandbox.filler(before);
+        let commit = sandbox.commit(subject, files);
+        sandbox.ok("git checkout -q -B main");
+        let last = || {
+            self.api.get("/api/v2/builds?order=-buildid&limit=1&property=got_revision")["builds"][0].clone()
+        };
+        wait_until(|| {
+            std::thread::sleep(Duration::from_millis(100));
+            let last = last();
+            last["complete"] == true && last["properties"]["got_revision"][0] == commit
+        });
+        (commit, last()["number"].as_u64().unwrap() as u32)
+    }
+
+    fn builds(&self) -> Value {
+        self.api.get("/api/v2/builds?field=number")["meta"]["total"].take()
+    }
+}
+
+fn watch<'a>(ours: &Farm<'a>, url: &str, more: &str) -> Process<'a> {
+    let start =
+        format!("exec whobroke watch {url} --state watched --http {} --poll 0.3 {more}", ours.address());
+    let mut process = ours.sandbox.spawn("watch", &start);
+    wait_until(|| {
+        assert!(process.is_running(), "the watcher ended");
+        ours.call("/healthz", "").0 == 200
+    });
+    process
+}
+
+fn follows(version: &str) {
+    let sandbox = project(&[]);
+    let (buildbot, ours, github) =
+        (Buildbot::start(&sandbox, version, 0), Farm::elsewhere(&sandbox), GitHub::start());
+    let url = &buildbot.api.url;
+    let config = format!(
+        "[server]\nurl = '{}'\n[forge]\napi = '{}'\nrepo = 'o/r'\ntoken_file = 'token'\n",
+        ours.url, github.url
+    );
+    sandbox.write("../token", TOKEN).write("../watch.toml", config);
+
+    // What was built before is taken in too.
+    buildbot.build(0, "green", &[]);
+    let watcher = watch(&ours, url, "--rate 200 --config watch.toml");
+    assert_eq!(ours.failures("linux", 1), [] as [Value; 0]);
+    assert!(ours.call("/", "").1.contains("Nothing is broken"));
+    let (_, number) = buildbot.build(2, "one of three", &[("t/a", "false")]);
+    let failures = ours.failures("linux", number);
+    assert_eq!(verdicts(&failures), [("a", "undecided", "")]);
+    assert_eq!(failures[0]["verdict"]["suspects"].as_array().unwrap().len(), 3);
+    assert!(ours.log("linux", number, "check").contains("\n20000\n20001\n"));
+    assert!(ours.call(&format!("/builders/linux/builds/{number}"), "").1.contains("seq 25000; sh check"));
+    assert!(ours.call("/workers", "").1.contains("1 of 1 are connected"));
+
+    let link = format!("{url}/#/builders/1/builds/{number}");
+    let explained = sandbox.sh(&format!("whobroke explain --format json '{link}'"));
+    assert_eq!(
+        (explained.code, &explained.json()["findings"][0]["signature"]),
+        (1, &failures[0]["finding"]["signature"])
+    );
+    sandbox.ok(&format!("whobroke explain '{url}/#/builders/1/builds/1'"));
+    sandbox.sh(&format!("whobroke explain '{url}/#/builders/1/builds/99'")).refused(&["404"]);
+
+    // It misses nothing while it is down. A sole suspect that changes the failing file is blamed once it fails again.
+    drop(watcher);
+    buildbot.build(0, "fix", &[("t/a", "true")]);
+    let watcher = watch(&ours, url, "--rate 200 --config watch.toml");
+    let (culprit, _) =
+        buildbot.build(0, "typo (#7)", &[("a.c", "x"), ("syntax", "a.c:1:1: error: expected ';'\n")]);
+    github.merged(&culprit);
+    buildbot.build(0, "more", &[]);
+    let (_, number) = buildbot.build(0, "more", &[]);
+    ours.failures("linux", number);
+    assert_eq!(ours.get("/api/v1/breakages")["breakages"][0]["verdict"]["commit"], culprit);
+    wait_until(|| github.ours().concat().contains(&format!("{}/builders/linux/builds/", ours.url)));
+    assert!(ours.call("/pulls/7", "").1.contains("Yes, it broke something"));
+    assert_eq!((buildbot.builds(), ours.commits("linux").len()), (json!(6), 6));
+
+    drop(watcher);
+    let signed_in = format!("whobroke watch {url} --state ../watched --http {} --user bot", ours.address());
+    sandbox
+        .sh(&format!("WHOBROKE_BUILDBOT_PASSWORD=wrong {signed_in}"))
+        .refused(&["refuses the user or the password"]);
+    sandbox.write("../bot", "password-of-the-bot\r\n");
+    let _watcher = watch(&ours, url, "--rate 200 --config watch.toml --user bot --password-file bot");
+    buildbot.build(0, "fix", &[("syntax", "")]);
+    sandbox.ok("git checkout -q --detach");
+    let culprit = sandbox.commit("break", &[("t/b", "false")]);
+    let (_, number) = buildbot.build(1, "innocent", &[]);
+    assert_eq!(verdicts(&ours.failures("linux", number)), [("b", "introduced", &culprit[..])]);
+    assert_eq!(ours.build("linux", number + 1)["reason"], "experiment");
+    assert_eq!(buildbot.builds(), ours.commits("linux").len());
+    assert!(text(&ours.get("/api/v1/breakages")["breakages"][1]["status"]) == "fixed");
+}
+
+#[test]
+fn buildbot_3_is_followed_and_asked_for_reruns() {
+    follows("3.11.7");
+}
+
+#[test]
+fn buildbot_4_is_followed_and_asked_for_reruns() {
+    follows("4.3.0");
+}
+
+#[test]
+fn the_watcher_pages_keeps_to_its_rate_and_backs_off() {
+    let sandbox = project(&[]);
+    let (buildbot, ours) = (Buildbot::start(&sandbox, "4.3.0", 205), Farm::elsewhere(&sandbox));
+    let (head, _) = buildbot.build(205, "many", &[]);
+
+    let proxy = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
+    let (seen, is_down) = (Arc::new(Mutex::new(Vec::new())), Arc::new(AtomicBool::new(false)));
+    let (server, requests, down, target) =
+        (proxy.clone(), seen.clone(), is_down.clone(), buildbot.api.url.clone());
+    std::thread::spawn(move || {
+        for request in server.incoming_requests() {
+            requests.lock().unwrap().push((Instant::now(), request.method().to_string()));
+            let url = format!("{target}{}", request.url().trim_start_matches("/lab"));
+            let reply = match down.load(Ordering::Relaxed) {
+                true => tiny_http::Response::from_data("").with_status_code(503),
+                false => tiny_http::Response::from_data(
+                    std::process::Command::new("curl")
+                        .args(["-s", "--noproxy", "*", &url])
+                        .output()
+                        .unwrap()
+                        .stdout,
+                ),
+            };
+            request.respond(reply).ok();
+        }
+    });
+    let started = Instant::now();
+    let watcher = watch(&ours, &format!("'http://{}/lab/#/console'", proxy.server_addr()), "--rate 4");
+    ours.failures("linux", 1);
+    ours.sees(&head);
+    assert_eq!(
+        [&ours.get("/api/v2/builders")["meta"]["total"], &ours.get("/api/v2/changes")["meta"]["total"]],
+        [206, 206]
+    );
+    for (place, (at, method)) in seen.lock().unwrap().iter().enumerate() {
+        assert!(*at - started >= Duration::from_millis(250) * place as u32 && method == "GET");
+    }
+
+    is_down.store(true, Ordering::Relaxed);
+    watcher.says("again_in=4");
+    assert!(ours.call("/", "").1.contains("These pages may be behind"));
+    let times: Vec<Instant> = seen.lock().unwrap().iter().rev().map(|(at, _)| *at).collect();
+    assert!(times[0] - times[1] >= Duration::from_secs(2));
+    is_down.store(false, Ordering::Relaxed);
+    wait_until(|| !ours.call("/", "").1.contains("These pages may be behind"));
+    proxy.unblock();
+}

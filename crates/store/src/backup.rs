@@ -66,6 +66,11 @@ impl Store {
             }
         }
         sql!("UPDATE server SET expires = 0").run(&mut to).await?;
+        if target.is_shared() {
+            // Until its next round, PostgreSQL would plan as if the tables were empty.
+            let tables: Vec<&str> = TABLES.iter().map(|(table, _)| *table).collect();
+            sql!(format!("ANALYZE {}", tables.join(", "))).run(&mut to).await?;
+        }
         let builds = sql!("SELECT count(*) FROM build").number(&mut to).await?;
         to.commit().await?;
         Ok(builds)

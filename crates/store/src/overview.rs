@@ -132,15 +132,19 @@ impl Store {
         Ok(select.rows(self).await?.into_iter().map(row).collect())
     }
 
-    /// Of the requests that `ids` selects, oldest first.
-    async fn progress(&self, ids: Sql) -> Result<Vec<Progress>> {
+    /// Of the requests that meet the condition, oldest first.
+    async fn progress(&self, condition: Sql) -> Result<Vec<Progress>> {
+        // For a join, PostgreSQL would read all builds.
         let text = format!(
-            "SELECT request.builder, branch, coalesce(change, 0), state, build.id, number, result, coalesce(started, created)
-             FROM request LEFT JOIN build ON build.id = coalesce((
-                 SELECT max(try.build) FROM request AS try
-                 WHERE try.parent = request.id AND try.scheduler = 'retry' AND try.state || '' = 'done'), request.build)
-             WHERE request.id IN ({}) ORDER BY request.id",
-            ids.text
+            "WITH asked AS MATERIALIZED (
+                 SELECT id, builder, branch, change, state, created, coalesce((
+                     SELECT max(try.build) FROM request AS try
+                     WHERE try.parent = request.id AND try.scheduler = 'retry' AND try.state || '' = 'done'), build) AS shown
+                 FROM request WHERE {})
+             SELECT builder, branch, coalesce(change, 0), state, shown, (SELECT number FROM build WHERE id = shown),
+                 (SELECT result FROM build WHERE id = shown), coalesce((SELECT started FROM build WHERE id = shown), created)
+             FROM asked ORDER BY id",
+            condition.text
         );
         type Row = (String, String, i64, String, Option<i64>, Option<i64>, Option<String>, i64);
         let progress = |(builder, branch, change, state, build, number, result, started): Row| {
@@ -157,35 +161,30 @@ impl Store {
                 started,
             }
         };
-        Ok(Sql { text: text.into(), ..ids }.rows(self).await?.into_iter().map(progress).collect())
+        Ok(Sql { text: text.into(), ..condition }.rows(self).await?.into_iter().map(progress).collect())
     }
 
     /// Each builder's finished build of the newest commit of each of its branches.
     pub async fn standings(&self) -> Result<Vec<Progress>> {
         self.progress(sql!(format!(
-            "SELECT (SELECT id FROM request WHERE {BUILT} ORDER BY coalesce(change, 0) DESC, id DESC LIMIT 1) FROM line"
+            "id IN (SELECT (SELECT id FROM request WHERE {BUILT} ORDER BY coalesce(change, 0) DESC, id DESC LIMIT 1) FROM line)"
         )))
         .await
     }
 
     /// The requests for the changes with ids from `first` to `last`.
     pub async fn progress_of(&self, first: i64, last: i64) -> Result<Vec<Progress>> {
-        self.progress(sql!(
-            "SELECT id FROM request WHERE change BETWEEN $1 AND $2 AND parent IS NULL",
-            first,
-            last
-        ))
-        .await
+        self.progress(sql!("change BETWEEN $1 AND $2 AND parent IS NULL", first, last)).await
     }
 
     /// For each builder, its first finished build and its first unfinished request that have the change.
     pub async fn progress_since(&self, branch: &str, change: i64) -> Result<Vec<Progress>> {
         let select = format!(
-            "SELECT (SELECT id FROM request WHERE {BUILT} AND coalesce(change, 0) >= $2 ORDER BY coalesce(change, 0), id LIMIT 1)
+            "id IN (SELECT (SELECT id FROM request WHERE {BUILT} AND coalesce(change, 0) >= $2 ORDER BY coalesce(change, 0), id LIMIT 1)
              FROM line WHERE branch = $1
              UNION ALL SELECT min(id) FROM request
              WHERE state IN ('waiting', 'queued', 'building') AND branch = $1 AND change + 0 >= $2 AND coalesce(parent, 0) = 0
-             GROUP BY builder"
+             GROUP BY builder)"
         );
         self.progress(sql!(select, branch, change)).await
     }

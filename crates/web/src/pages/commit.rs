@@ -14,7 +14,9 @@ use super::parts::{ago, answer, count, failed_builds, hash, table};
 use super::{Reply, Visit, Visiting, failure, to};
 use crate::problem::{Given, Problem, Result};
 
-const FAILURES: usize = 20;
+/// How many failures are shown, and how many of each step are looked at.
+const FAILURES: usize = 5;
+const SIGHTINGS: u32 = 20;
 const BUILDERS: usize = 12;
 
 /// A failure that is, or was, laid at the commit's door.
@@ -208,7 +210,7 @@ impl Visit {
         let ((blames, unlisted), progress) = (self.blames(commit, pull).await?, self.progress(change).await?);
         let failed = failed_builds(&progress);
         let (kinds, sightings) =
-            (self.kinds(&failed).await?, self.store().sightings(&failed, FAILURES as u32).await?);
+            (self.kinds(&failed).await?, self.store().sightings(&failed, SIGHTINGS).await?);
         let (mut blaming, mut oldest) = (HashSet::new(), HashSet::new());
         for sighting in &sightings {
             match sighting.verdict.as_ref().map(|verdict| &verdict.judgement) {

@@ -72,3 +72,17 @@ ALTER TABLE build ADD COLUMN remote INTEGER;
 ALTER TABLE request ADD COLUMN remote INTEGER;
 CREATE UNIQUE INDEX build_by_remote ON build (remote) WHERE remote IS NOT NULL;
 CREATE INDEX request_by_remote ON request (remote) WHERE remote IS NOT NULL;
+
+-- The branch was force-pushed to it, so the changes before it need not be in its history.
+ALTER TABLE change ADD COLUMN rewrites INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX change_rewrites ON change (branch, id) WHERE rewrites = 1;
+
+-- The commits at which a failure without a culprit may have begun, with the first build that says so.
+CREATE TABLE suspect (
+    commit_id TEXT NOT NULL,
+    builder TEXT NOT NULL,
+    signature TEXT NOT NULL,
+    build INTEGER NOT NULL,
+    PRIMARY KEY (commit_id, builder, signature)
+);
+CREATE INDEX suspect_by_failure ON suspect (signature, builder);

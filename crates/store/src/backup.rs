@@ -31,6 +31,7 @@ const TABLES: &[(&str, &str)] = &[
     ("investigation", "build"),
     ("dispute", "id"),
     ("watched", "url"),
+    ("suspect", "commit_id, builder, signature"),
 ];
 
 impl Store {

@@ -151,6 +151,11 @@ impl Store {
         let mut quiet = HashMap::new();
         for NewChange { commit, unsettles, requests } in &advance.changes {
             insert(&mut transaction, branch, commit, unsettles).await?;
+            if advance.is_rewritten {
+                sql!("UPDATE change SET rewrites = 1 WHERE id = (SELECT max(id) FROM change)")
+                    .run(&mut transaction)
+                    .await?;
+            }
             for request in requests {
                 request.insert(&mut transaction).await?;
                 quiet.insert(&request.builder, request.not_before);

@@ -80,6 +80,11 @@ impl Store {
         transaction.commit().await
     }
 
+    /// The signature and the culprit of each blame that was taken back, where others of that culprit are open.
+    pub async fn disputed_beside_open(&self) -> Result<Vec<(String, String)>> {
+        sql!("SELECT signature, culprit FROM dispute WHERE culprit IN (SELECT culprit FROM breakage WHERE is_open = 1)").rows(self).await
+    }
+
     /// Who has said that the commit is not to blame for the failure, and why.
     pub async fn disputed(
         &self,

@@ -178,15 +178,49 @@ impl Store {
     }
 
     /// For each builder, its first finished build and its first unfinished request that have the change.
+    /// A build counts only if no force-push came between, and the builder's history reaches back so far.
     pub async fn progress_since(&self, branch: &str, change: i64) -> Result<Vec<Progress>> {
+        let rewrite =
+            sql!("SELECT min(id) FROM change WHERE rewrites = 1 AND branch = $1 AND id > $2", branch, change);
+        let rewrite = rewrite.value::<Option<i64>>(self).await?.flatten().unwrap_or(i64::MAX);
         let select = format!(
-            "id IN (SELECT (SELECT id FROM request WHERE {BUILT} AND coalesce(change, 0) >= $2 ORDER BY coalesce(change, 0), id LIMIT 1)
-             FROM line WHERE branch = $1
+            "id IN (SELECT (SELECT id FROM request WHERE {BUILT} AND coalesce(change, 0) >= $2 AND coalesce(change, 0) < $3
+                            ORDER BY coalesce(change, 0), id LIMIT 1)
+             FROM line WHERE branch = $1 AND (SELECT min(coalesce(change, 0)) FROM request WHERE {BUILT}) <= $2
              UNION ALL SELECT min(id) FROM request
-             WHERE state IN ('waiting', 'queued', 'building') AND branch = $1 AND change + 0 >= $2 AND coalesce(parent, 0) = 0
+             WHERE state IN ('waiting', 'queued', 'building') AND branch = $1 AND change + 0 >= $2 AND change + 0 < $3
+               AND coalesce(parent, 0) = 0
              GROUP BY builder)"
         );
-        self.progress(sql!(select, branch, change)).await
+        self.progress(sql!(select, branch, change, rewrite)).await
+    }
+
+    /// For each builder with a failure that may have begun at the commit, the first build that says so.
+    pub async fn suspicions(&self, commit: &CommitId) -> Result<Vec<Progress>> {
+        let condition = "id IN (SELECT (SELECT request FROM build WHERE id = first.build)
+                                FROM (SELECT min(build) AS build FROM suspect WHERE commit_id = $1 GROUP BY builder) AS first)";
+        self.progress(sql!(condition, commit)).await
+    }
+
+    /// Those of these builds that left out steps after one failed. Buildbot does not list such steps,
+    /// so a build of its own is compared with the last that passed.
+    pub async fn cut_short(&self, builds: &[BuildId]) -> Result<Vec<BuildId>> {
+        let text = format!(
+            "SELECT id FROM build WHERE id IN {} AND (
+                 EXISTS (SELECT 1 FROM step WHERE step.build = build.id AND step.result = 'skipped' AND step.id > (
+                     SELECT min(id + 0) FROM step WHERE step.build = build.id AND step.result IN ('failure', 'exception')))
+                 OR remote IS NOT NULL AND (SELECT count(*) FROM step WHERE step.build = build.id) < (
+                     SELECT count(*) FROM step WHERE step.build = (
+                         SELECT id FROM build AS green WHERE green.builder = build.builder AND green.number < build.number
+                         AND green.result IN ('success', 'warnings') ORDER BY green.number DESC LIMIT 1)))",
+            self.among()
+        );
+        Ok(Sql { text: text.into(), values: vec![ids(builds)?] }
+            .column(self)
+            .await?
+            .into_iter()
+            .map(BuildId)
+            .collect())
     }
 
     /// The first `most` failures of each of these builds' steps, in order.

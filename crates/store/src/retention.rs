@@ -83,6 +83,7 @@ impl Store {
              AND NOT EXISTS (SELECT 1 FROM build WHERE build.request = coalesce(request.merged_into, request.id))
              AND NOT EXISTS (SELECT 1 FROM request AS root WHERE root.id = request.parent AND root.state = 'judging')",
             "DELETE FROM change WHERE seen < $1 AND id < coalesce((SELECT min(change) FROM request), id + 1)",
+            "DELETE FROM suspect WHERE NOT EXISTS (SELECT 1 FROM build WHERE id = suspect.build AND started >= $1)",
             // The other notices are how we know that a mail or a revert has gone out.
             "DELETE FROM outbox WHERE delivered < $1 AND key LIKE 'status %'",
         ] {

@@ -1,10 +1,10 @@
 //! Verdicts, and what earlier builds contribute to the next.
 
-use whobroke_model::{Breakage, CommitId, Failure, Finding, Signature, Trace, Verdict};
+use whobroke_model::{Breakage, CommitId, Failure, Finding, Judgement, Signature, Trace, Verdict};
 
 use crate::claims::{conclude, release};
 use crate::database::Lock;
-use crate::sql::sql;
+use crate::sql::{Transaction, sql};
 use crate::{BuildId, Intention, Line, Request, Result, Store};
 
 /// A build that a later one can be compared with.
@@ -26,6 +26,30 @@ pub struct Judged<'a> {
     pub request: Option<(&'a Request, &'a [String])>,
 }
 
+async fn note_suspects(transaction: &mut Transaction, build: BuildId, failure: &Failure) -> Result<()> {
+    let (builder, signature) = (&failure.builder, failure.finding.signature.as_str());
+    let suspects = match &failure.verdict.judgement {
+        Judgement::Undecided { suspects, .. } => &suspects[..],
+        Judgement::AlreadyBroken { since } => std::slice::from_ref(since),
+        Judgement::Infrastructure { .. } => &[],
+        Judgement::Introduced { .. } | Judgement::Flaky { .. } => {
+            return sql!("DELETE FROM suspect WHERE signature = $1 AND builder = $2", signature, builder)
+                .run(transaction)
+                .await
+                .map(drop);
+        }
+    };
+    for commit in suspects {
+        sql!(
+            "INSERT INTO suspect (commit_id, builder, signature, build) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+            commit, builder, signature, build,
+        )
+        .run(&mut *transaction)
+        .await?;
+    }
+    Ok(())
+}
+
 impl Store {
     pub async fn record(&self, judged: Judged<'_>) -> Result<()> {
         let mut transaction = self.begin(Lock::Farm).await?;
@@ -38,6 +62,7 @@ impl Store {
             judged.request.and_then(|(request, _)| request.build).filter(|first| *first != judged.build);
         for failure in judged.failures {
             let (kind, body) = (failure.verdict.judgement.as_str(), serde_json::to_string(&failure.verdict)?);
+            note_suspects(&mut transaction, judged.build, failure).await?;
             let findings: Vec<&Finding> = failure.finding.and_related().collect();
             for finding in findings {
                 for build in [judged.build].into_iter().chain(first) {

@@ -235,12 +235,19 @@ impl Buildbot {
 
     /// Newest first.
     pub async fn newest_changes(&self) -> Result<Vec<Change>> {
-        self.list("changes?order=-changeid&limit=50", "changes").await
+        Ok(self.changes("order=-changeid&limit=50").await?.into_iter().rev().collect())
     }
 
     /// One page, oldest first.
     pub async fn changes_after(&self, id: i64) -> Result<Vec<Change>> {
-        self.list(&format!("changes?changeid__gt={id}&order=changeid&limit={PAGE}"), "changes").await
+        self.changes(&format!("changeid__gt={id}&order=changeid&limit={PAGE}")).await
+    }
+
+    /// Oldest first. Buildbot picks them by the order that is asked for, and then reverses them.
+    async fn changes(&self, query: &str) -> Result<Vec<Change>> {
+        let mut changes: Vec<Change> = self.list(&format!("changes?{query}"), "changes").await?;
+        changes.sort_by_key(|change| change.changeid);
+        Ok(changes)
     }
 
     pub async fn newest_build(&self) -> Result<Option<Build>> {

@@ -59,3 +59,15 @@ ALTER TABLE build ADD COLUMN remote BIGINT;
 ALTER TABLE request ADD COLUMN remote BIGINT;
 CREATE UNIQUE INDEX build_by_remote ON build (remote) WHERE remote IS NOT NULL;
 CREATE INDEX request_by_remote ON request (remote) WHERE remote IS NOT NULL;
+
+ALTER TABLE change ADD COLUMN rewrites BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX change_rewrites ON change (branch, id) WHERE rewrites = 1;
+
+CREATE TABLE suspect (
+    commit_id TEXT NOT NULL,
+    builder TEXT NOT NULL,
+    signature TEXT NOT NULL,
+    build BIGINT NOT NULL,
+    PRIMARY KEY (commit_id, builder, signature)
+);
+CREATE INDEX suspect_by_failure ON suspect (signature, builder);

@@ -32,7 +32,9 @@ impl Visit {
             .collect();
         let (word, colour) = match () {
             () if faults.iter().any(|mark| ![FLAKY, INFRASTRUCTURE].contains(mark)) => ("failing", "#c62828"),
-            () if standings.is_empty() || faults.contains(&INFRASTRUCTURE) => ("unknown", "#666"),
+            () if standings.is_empty() || !standings.iter().all(|it| kinds.is_clear(it)) => {
+                ("unknown", "#666")
+            }
             () if !faults.is_empty() => ("flaky", "#7b42bc"),
             () => ("passing", "#1a7f37"),
         };

@@ -62,7 +62,7 @@ pub async fn page(Extension(visit): Visiting, path: Given<(String, u32)>, place:
             .iter()
             .find(|stored| stored.step.name == *name)
             .ok_or("the build has no such step; its page lists them"),
-        None => likeliest(&steps).ok_or("the build has no log yet; its page shows the steps as they start"),
+        None => likeliest(&steps).ok_or("the build has no log yet; its page says how far it has got"),
     };
     let stored = stored.map_err(Problem::not_found)?;
     let line = Some(place.line.trim()).filter(|line| !line.is_empty()).map(str::parse::<u64>).transpose();

@@ -2,6 +2,7 @@
 //!
 //! Every link is relative to the `<base>` that `frame` sets, so the pages work under any path of a proxy.
 
+mod account;
 mod actions;
 mod badge;
 mod build;

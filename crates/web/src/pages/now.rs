@@ -9,7 +9,7 @@ use whobroke_store::{BuildId, Builds, Changes, Progress, RequestState, Sighting}
 
 use super::frame::Refresh;
 use super::mark::{self, FAILED, INVESTIGATING, Mark, PASSED, QUEUED, UNDECIDED};
-use super::parts::{ago, answer, build_link, count, failed_builds, named};
+use super::parts::{ago, answer, build_link, count, failed_builds, named, still_shows};
 use super::{Reply, Visit, Visiting, failure, to};
 use crate::problem::Result;
 
@@ -26,6 +26,7 @@ struct Culprit<'a> {
     /// One for each signature, oldest first.
     breakages: Vec<i64>,
     builders: BTreeSet<&'a str>,
+    branches: BTreeSet<&'a str>,
 }
 
 /// Failures without a culprit that have the same verdict on the same builders.
@@ -57,6 +58,7 @@ fn traced_to(verdict: &Verdict) -> Option<&str> {
 /// counts as that commit's on the others too, unless they found it flaky or their machine at fault.
 fn sort<'a>(
     open: &'a [(i64, String, String, String)],
+    disputed: &HashSet<(&str, &str)>,
     sightings: &'a [Sighting],
     standing_of: &HashMap<BuildId, &'a Progress>,
 ) -> (Vec<Culprit<'a>>, Vec<Unblamed<'a>>) {
@@ -76,7 +78,9 @@ fn sort<'a>(
         });
         let commit = verdict.and_then(traced_to).filter(|commit| culprits.contains_key(commit));
         let commit = commit.or(culprit_of.get(&sighting.signature).copied().filter(|_| !is_chance));
+        let commit = commit.filter(|commit| !disputed.contains(&(&sighting.signature, commit)));
         if let Some(culprit) = commit.and_then(|commit| culprits.get_mut(commit)) {
+            culprit.branches.insert(&standing.branch);
             culprit.builders.insert(&standing.builder);
             continue;
         }
@@ -177,7 +181,9 @@ impl Cards<'_> {
             .collect();
         let title = html! {
             (failure::judgement(&first.failure.verdict.judgement))
-            @if self.standings.iter().any(|it| it.branch != first.branch) { " " span.tag { (first.branch) } }
+            @if self.standings.iter().any(|it| it.branch != first.branch) {
+                @for branch in &culprit.branches { " " span.tag { (branch) } }
+            }
         };
         Ok(self.card(mark::INTRODUCED, title, since, (shown, culprit.breakages.len()), &culprit.builders))
     }
@@ -225,7 +231,19 @@ pub async fn page(Extension(visit): Visiting) -> Reply {
     open.retain(|(_, builder, ..)| in_use.contains(builder.as_str()));
     let sightings = store.sightings(&failed_builds(&standings), SORTED).await?;
     let standing_of = standings.iter().filter_map(|it| Some((it.build?.0, it))).collect();
-    let (culprits, rest) = sort(&open, &sightings, &standing_of);
+    let disputed = store.disputed_beside_open().await?;
+    let disputed =
+        disputed.iter().map(|(signature, culprit)| (signature.as_str(), culprit.as_str())).collect();
+    let (all, rest) = sort(&open, &disputed, &sightings, &standing_of);
+    let (mut culprits, kinds) = (Vec::new(), visit.kinds(&failed_builds(&standings)).await?);
+    for culprit in all {
+        // Failures of the latest builds are traced to it, or else its builders must not have got that far.
+        let shows =
+            |breakage| still_shows(&breakage, |builder| culprit.builders.contains(builder), &standings);
+        if !culprit.branches.is_empty() || store.breakage(culprit.breakages[0]).await?.is_some_and(shows) {
+            culprits.push(culprit);
+        }
+    }
     let (chance, unblamed): (Vec<_>, Vec<_>) =
         rest.iter().partition(|it| it.is("flaky") || it.is("infrastructure"));
 
@@ -240,7 +258,7 @@ pub async fn page(Extension(visit): Visiting) -> Reply {
     let causes = culprits.len() + unblamed.len();
     let (mark, words) = match causes {
         0 if standings.is_empty() => (QUEUED, "Nothing has been built yet".to_owned()),
-        0 if !mute.is_empty() || chance.iter().any(|it| it.is("infrastructure")) => {
+        0 if !standings.iter().all(|it| kinds.is_clear(it)) => {
             (UNDECIDED, "Nothing is known to be broken".to_owned())
         }
         0 => (PASSED, "Nothing is broken".to_owned()),

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use maud::{Markup, html};
-use whobroke_model::{Commit, CommitId, Outcome};
+use whobroke_model::{Breakage, Commit, CommitId, Judgement, Outcome};
 use whobroke_report::counted;
 use whobroke_store::{BuildId, BuildRow, Progress, now};
 use whobroke_triage::safe;
 
-use super::mark::Mark;
+use super::mark::{FLAKY, Mark};
 use super::{Visit, to};
 use crate::problem::Result;
 
@@ -111,17 +111,31 @@ pub fn bar(tone: &str, start: f64, length: f64) -> Markup {
     }
 }
 
-/// The kinds of verdict that builds have.
-pub struct Kinds(HashMap<BuildId, Vec<String>>);
+/// The kinds of verdict that builds have, and the flaky ones that left out steps.
+pub struct Kinds(HashMap<BuildId, Vec<String>>, Vec<BuildId>);
 
 impl Kinds {
     pub fn of(&self, build: BuildId) -> &[String] {
         self.0.get(&build).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether it shows that nothing is broken: it passed, or ran all its steps and failed only by flakes.
+    pub fn is_clear(&self, progress: &Progress) -> bool {
+        let is_whole = progress.build.is_some_and(|(id, _)| !self.1.contains(&id));
+        progress.result.is_some_and(Outcome::passed) || (is_whole && self.mark(progress) == FLAKY)
+    }
+
     pub fn mark(&self, progress: &Progress) -> Mark {
         Mark::of_progress(progress, progress.build.map_or(&[], |(id, _)| self.of(id)))
     }
+}
+
+/// Whether an open breakage still shows on one of these builders. Its branch or builder may be gone, or
+/// reset to before it. One that only fails at times may well have passed last.
+pub fn still_shows(breakage: &Breakage, is_on: impl Fn(&str) -> bool, standings: &[Progress]) -> bool {
+    let is_flaky = matches!(breakage.failure.verdict.judgement, Judgement::Introduced { rate: Some(_), .. });
+    let mut own = standings.iter().filter(|it| is_on(&it.builder));
+    own.any(|it| !it.result.is_some_and(Outcome::passed) || (is_flaky && it.branch == breakage.branch))
 }
 
 pub fn failed_builds<'a>(all: impl IntoIterator<Item = &'a Progress>) -> Vec<BuildId> {
@@ -137,7 +151,9 @@ impl Visit {
         for (build, kind) in self.store().verdict_kinds(builds).await? {
             kinds.entry(build).or_default().push(kind);
         }
-        Ok(Kinds(kinds))
+        let flaky: Vec<BuildId> =
+            kinds.iter().filter(|(_, kinds)| **kinds == ["flaky"]).map(|(build, _)| *build).collect();
+        Ok(Kinds(kinds, self.store().cut_short(&flaky).await?))
     }
 
     /// The latest result of each builder that is in use, on each of its branches, by name.

@@ -136,10 +136,12 @@ fn follows(version: &str) {
     // It misses nothing while it is down. A sole suspect that changes the failing file is blamed once it fails again.
     drop(watcher);
     buildbot.build(0, "fix", &[("t/a", "true")]);
-    let watcher = watch(&ours, url, "--rate 200 --config watch.toml");
-    let (culprit, _) =
+    let (culprit, number) =
         buildbot.build(0, "typo (#7)", &[("a.c", "x"), ("syntax", "a.c:1:1: error: expected ';'\n")]);
     github.merged(&culprit);
+    let watcher = watch(&ours, url, "--rate 200 --config watch.toml");
+    ours.failures("linux", number);
+    ours.page_says("", "1 thing is broken");
     buildbot.build(0, "more", &[]);
     let (_, number) = buildbot.build(0, "more", &[]);
     ours.failures("linux", number);
@@ -205,7 +207,8 @@ fn the_watcher_pages_keeps_to_its_rate_and_backs_off() {
     let started = Instant::now();
     let watcher = watch(&ours, &format!("'http://{}/lab/#/console'", proxy.server_addr()), "--rate 4");
     ours.failures("linux", 1);
-    ours.sees(&head);
+    assert_eq!(ours.get("/api/v2/changes?order=-changeid&limit=1")["changes"][0]["revision"], head);
+    ours.page_says(&format!("commits/{}", sandbox.ok("git rev-parse HEAD~9")), "It has not been built");
     assert_eq!(
         [&ours.get("/api/v2/builders")["meta"]["total"], &ours.get("/api/v2/changes")["meta"]["total"]],
         [206, 206]

@@ -1,5 +1,6 @@
 //! `whobroke serve`, with real workers. This file starts them.
 
+mod answers;
 mod api;
 mod buildbot_api;
 mod cluster;

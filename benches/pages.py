@@ -275,10 +275,15 @@ def measure(lab: Lab, given: argparse.Namespace) -> None:
             with request(f"{lab.url}/{addresses[turn % len(addresses)]}") as reply:
                 longest = max(longest, len(reply.read()))
             times.append((time.perf_counter() - start) * 1000)
-        figures = [statistics.median(times), statistics.quantiles(times, n=20)[-1], max(times), longest / 1024]
+        figures = [
+            statistics.median(times),
+            statistics.quantiles(times, n=20)[-1],
+            max(times),
+            longest / 1024,
+        ]
         print(f"| {name} |", *(f"{figure:.0f} |" for figure in figures), flush=True)
     if given.stay:
-        input(f"The pages are at {lab.url}. Enter ends it.")
+        input(f"The pages are at {lab.url}/ until you press Enter.")
 
 
 def main() -> None:

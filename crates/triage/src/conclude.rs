@@ -9,7 +9,7 @@ use crate::step::{Outcome, Step};
 use crate::{display, normalise};
 
 const MAX_FAINT: usize = 5000;
-const MAX_HEADLINE: usize = 300;
+pub(crate) const MAX_HEADLINE: usize = 300;
 /// How many later errors of a cascade get a line in its excerpt.
 const SHOWN_RELATED: usize = 4;
 /// Errors this close to a dead compiler or a full disk are its effects.

@@ -9,6 +9,7 @@ mod project;
 mod records;
 mod run;
 mod serve;
+mod tools;
 mod watch;
 
 use std::process::ExitCode;
@@ -41,6 +42,11 @@ enum Command {
     Watch(watch::Args),
     /// Run builds for a server
     Worker(serve::WorkerArgs),
+    /// Check that a program's output has what a test expects, as LLVM's FileCheck does
+    Filecheck(tools::Passed),
+    /// Work with the commands that stand in for LLVM's
+    #[command(subcommand)]
+    Tools(tools::Command),
     /// Work with whobroke.toml
     #[command(subcommand)]
     Config(serve::ConfigCommand),
@@ -75,6 +81,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(code) = tools::run_as_called() {
+        return code.into();
+    }
     match dispatch(Cli::parse().command) {
         Ok(Found::Nothing) => ExitCode::SUCCESS,
         Ok(Found::Failure) => ExitCode::from(1),
@@ -94,6 +103,8 @@ fn dispatch(command: Command) -> Result<Found> {
         Command::Serve(args) => serve::serve(args)?,
         Command::Watch(args) => watch::watch(args)?,
         Command::Worker(args) => serve::worker(args)?,
+        Command::Filecheck(_) => unreachable!("it is run before the arguments are parsed"),
+        Command::Tools(command) => tools::run(command)?,
         Command::Config(command) => block_on(serve::config(command))?,
         Command::Backup(args) => block_on(serve::backup(args))?,
         Command::Restore(args) => block_on(serve::restore(args))?,

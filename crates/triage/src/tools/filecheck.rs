@@ -23,6 +23,13 @@ pub(super) const MISMATCH: Recogniser = Recogniser {
 
 pub(super) const DUMP: Recogniser = Recogniser { words: &["^<<<<<<", "~ error: ", "x error: "], read: dump };
 
+/// The headline, and the directive without the marks of its comment.
+pub(crate) fn describe<'a>(file: &str, line: &str, message: &str, source: &'a str) -> (String, &'a str) {
+    let directive = source.trim_start_matches(['/', ';', '#', '*', '!', ' ', '\t']);
+    let problem = message.split_once(": ").map_or(message, |(_, problem)| problem);
+    (format!("{}:{line}: {problem}: {directive}", normalise::file_name(file)), directive)
+}
+
 fn mismatch(at: &Cursor, scene: &mut Scene) -> Option<()> {
     let text = at.line.text;
     if re!(r"^FileCheck error: '.*' is empty").is_match(text) {
@@ -40,10 +47,8 @@ fn mismatch(at: &Cursor, scene: &mut Scene) -> Option<()> {
         at.after().take_while(|line| !line.text.is_empty() && !re!(r":\d+:\d+: error: ").is_match(line.text));
     let block: Vec<Line> = block.take(24).collect();
     if let Some(directive) = block.first() {
-        let directive = directive.text.trim_start_matches(['/', ';', '#', '*', '!', ' ', '\t']);
-        let problem = message.split_once(": ").map_or(message, |(_, problem)| problem);
-        clue.headline =
-            format!("{}:{}: {problem}: {directive}", normalise::file_name(file), found.text("line"));
+        let (headline, directive) = describe(file, found.text("line"), message, directive.text);
+        clue.headline = headline;
         // The directive is source text, so its numbers tell two checks apart.
         clue.identity = format!("{}\n{directive}", clue.identity);
     }

@@ -7,7 +7,7 @@ mod compiler;
 mod configure;
 mod crash;
 mod ctest;
-mod filecheck;
+pub(crate) mod filecheck;
 mod frames;
 mod gtest;
 mod linker;

@@ -2,6 +2,7 @@
 
 mod browser;
 mod command_line;
+mod commands;
 mod fake_github;
 mod farm;
 mod gitea;

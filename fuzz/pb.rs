@@ -4,9 +4,9 @@
 #![no_main]
 #![allow(dead_code, reason = "the modules also have what only the rest of their crate uses")]
 
-#[path = "../src/pb/banana.rs"]
+#[path = "../crates/worker/src/pb/banana.rs"]
 mod banana;
-#[path = "../src/pb/jelly.rs"]
+#[path = "../crates/worker/src/pb/jelly.rs"]
 mod jelly;
 
 use banana::{Decoder, Item, Malformed};

@@ -1,0 +1,66 @@
+//! Divides a match among the groups. From left to right, each choice and each repetition takes as much
+//! as still lets the rest match. Parentheses only mark places.
+
+use std::ops::Range;
+
+use crate::Groups;
+use crate::program::Op;
+use crate::walk::Walker;
+
+impl Walker<'_> {
+    /// The operations match just this part of the text.
+    pub fn divide(&mut self, ops: Range<usize>, part: Range<usize>, groups: &mut Groups) {
+        let (program, mut pc, mut at) = (self.program, ops.start, part.start);
+        while pc < ops.end {
+            let next = program.end_of(pc);
+            let end = match &program.ops[pc] {
+                Op::Text(bytes) => at + bytes.len(),
+                Op::Run { min, max, .. } if min == max => at + usize::from(*min),
+                Op::Run { .. } | Op::Either { .. } | Op::Loop(_) => {
+                    let ends = self.ends(pc..next, at, part.end);
+                    self.restart(at);
+                    ends.into_iter().find(|&end| self.reaches(next..ops.end, end, part.end)).unwrap_or(at)
+                }
+                _ => at,
+            };
+            let end = end.min(part.end);
+            match program.ops[pc] {
+                Op::Open(group) => groups[group] = Some(at..at),
+                Op::Close(group) => groups[group].iter_mut().for_each(|group| group.end = at),
+                Op::Either { .. } => self.divide_choice(pc..next, at..end, groups),
+                Op::Loop(_) => self.divide_loop(pc + 1..next - 1, at..end, groups),
+                _ => {}
+            }
+            (pc, at) = (next, end);
+        }
+    }
+
+    /// The first branch that matches all of the part has it.
+    fn divide_choice(&mut self, mut ops: Range<usize>, part: Range<usize>, groups: &mut Groups) {
+        while let Some(&Op::Either { second, .. }) = self.program.ops[ops.clone()].first()
+            && self.program.end_of(ops.start) == ops.end
+        {
+            let first = ops.start + 1..ops.start + second - 1;
+            self.restart(part.start);
+            ops = if self.reaches(first.clone(), part.start, part.end) {
+                first
+            } else {
+                ops.start + second..ops.end
+            };
+        }
+        self.divide(ops, part, groups);
+    }
+
+    /// Each round takes as much as it can, and the last one counts. As in LLVM, that is an empty one
+    /// if the body can be empty.
+    fn divide_loop(&mut self, body: Range<usize>, part: Range<usize>, groups: &mut Groups) {
+        let mut round = part.start..part.start;
+        while let Some(&end) = self.ends(body.clone(), round.end, part.end).first() {
+            round = round.end..end;
+            if round.is_empty() {
+                break;
+            }
+        }
+        self.divide(body, round, groups);
+    }
+}

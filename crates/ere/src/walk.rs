@@ -1,0 +1,216 @@
+//! Follows a program through a text, greediest way first, and never from the same state twice. That
+//! bounds the work by the size of the program times that of the text.
+
+use std::ops::{ControlFlow, Range};
+
+use crate::program::{Op, Program, Set, UNBOUNDED};
+
+/// Where an operation has been entered: a bit for each slot and place.
+#[derive(Default)]
+struct Visited {
+    /// The first place. It is a multiple of 64.
+    base: usize,
+    slots: usize,
+    words: Vec<u64>,
+}
+
+impl Visited {
+    fn word(&mut self, slot: u32, at: usize) -> &mut u64 {
+        let block = (at - self.base) / 64;
+        if block * self.slots >= self.words.len() {
+            self.words.resize((block + 1) * self.slots, 0);
+        }
+        &mut self.words[block * self.slots + slot as usize]
+    }
+
+    /// Returns whether it is the first time.
+    fn enter(&mut self, slot: u32, at: usize) -> bool {
+        let (word, bit) = (self.word(slot, at), 1 << (at % 64));
+        std::mem::replace(word, *word | bit) & bit == 0
+    }
+
+    /// Enters each place from `at` on that a run of the set leads to, up to one that has been entered.
+    /// Returns the last, if any.
+    fn run(&mut self, slot: u32, set: &Set, text: &[u8], mut at: usize) -> Option<usize> {
+        let mut last = None;
+        loop {
+            let (word, bit) = (self.word(slot, at), at % 64);
+            let free = ((*word >> bit).trailing_zeros() as usize).min(64 - bit);
+            if free == 0 {
+                return last;
+            }
+            let length = set.span(&text[at..], free as u16);
+            let places = free.min(length + 1);
+            *word |= u64::MAX >> (64 - places) << bit;
+            last = Some(at + places - 1);
+            if length < free {
+                return last;
+            }
+            at += free;
+        }
+    }
+}
+
+/// A way that is still to be tried from each of these places, the last first.
+struct Pending {
+    pc: usize,
+    first: usize,
+    last: usize,
+    word_edge: Option<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Trail {
+    visited: Visited,
+    pending: Vec<Pending>,
+    /// The start and end of each group on the last way. Only a straight program has no stale ones.
+    pub marks: Vec<usize>,
+}
+
+pub(crate) struct Walker<'a> {
+    pub program: &'a Program,
+    pub text: &'a [u8],
+    pub trail: &'a mut Trail,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(program: &'a Program, text: &'a [u8], trail: &'a mut Trail) -> Self {
+        trail.visited.slots = program.slots;
+        trail.marks.resize(2 * program.groups + 2, 0);
+        let mut walker = Self { program, text, trail };
+        walker.restart(0);
+        walker
+    }
+
+    /// Forgets all states. No walk may then start before `at`.
+    pub fn restart(&mut self, at: usize) {
+        self.trail.visited.words.clear();
+        self.trail.visited.base = at / 64 * 64;
+    }
+
+    /// Forgets the states before `at`, if they are all there are.
+    pub fn advance(&mut self, at: usize) {
+        let Visited { base, slots, words } = &self.trail.visited;
+        if (at - base) / 64 * slots >= words.len() {
+            self.restart(at);
+        }
+    }
+
+    /// Every place up to `limit` where the operations can end, the furthest first.
+    pub fn ends(&mut self, ops: Range<usize>, at: usize, limit: usize) -> Vec<usize> {
+        let mut ends = Vec::new();
+        self.restart(at);
+        self.walk(ops, at, limit, |end| {
+            ends.push(end);
+            ControlFlow::Continue(())
+        });
+        ends.sort_unstable_by(|a, b| b.cmp(a));
+        ends.dedup();
+        ends
+    }
+
+    /// Whether they can end just at `limit`, other than through states that were tried before.
+    pub fn reaches(&mut self, ops: Range<usize>, at: usize, limit: usize) -> bool {
+        self.walk(ops, at, limit, |end| {
+            if end == limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })
+    }
+
+    /// Calls `arrive` with the end of each way, until that breaks. Returns whether it did.
+    pub fn walk(
+        &mut self,
+        ops: Range<usize>,
+        at: usize,
+        limit: usize,
+        mut arrive: impl FnMut(usize) -> ControlFlow<()>,
+    ) -> bool {
+        self.trail.pending.clear();
+        let mut next = (ops.start, at, None);
+        loop {
+            if self.follow(next, ops.end, limit).is_some_and(|end| arrive(end).is_break()) {
+                return true;
+            }
+            let Some(way) = self.trail.pending.last_mut() else { return false };
+            // Only a place where the next text starts is worth going back to.
+            let mut ahead = self.program.ops[way.pc..ops.end].iter();
+            if let Some(Op::Text(bytes)) = ahead.find(|op| !matches!(op, Op::Open(_) | Op::Close(_))) {
+                let wanted = &self.program.bytes[bytes.clone()];
+                let fits = |at: usize| {
+                    self.text.get(at) == wanted.first()
+                        && self.text.get(at + wanted.len() - 1) == wanted.last()
+                };
+                while way.last > way.first && !fits(way.last) {
+                    way.last -= 1;
+                }
+            }
+            next = (way.pc, way.last, way.word_edge);
+            if way.last > way.first {
+                way.last -= 1;
+            } else {
+                self.trail.pending.pop();
+            }
+        }
+    }
+
+    /// Takes the greediest way to `stop`, and notes the others.
+    ///
+    /// At each place LLVM tests line anchors before word edges, so `[[:>:]]$` never matches. `word_edge` is
+    /// where this way last passed such an edge.
+    fn follow(
+        &mut self,
+        (mut pc, mut at, mut word_edge): (usize, usize, Option<usize>),
+        stop: usize,
+        limit: usize,
+    ) -> Option<usize> {
+        let (program, text) = (self.program, &self.text[..limit]);
+        while pc != stop {
+            let mut later = |pc, first, last| self.trail.pending.push(Pending { pc, first, last, word_edge });
+            let is_at_edge = word_edge == Some(at);
+            match &program.ops[pc] {
+                Op::Text(bytes) => {
+                    at = text[at..].starts_with(&program.bytes[bytes.clone()]).then_some(at + bytes.len())?
+                }
+                &Op::Run { ref set, mut min, max, slot } => {
+                    if is_at_edge && min == 0 {
+                        later(pc + 1, at, at);
+                        min = 1;
+                    }
+                    let first =
+                        (set.span(&text[at..], min) == usize::from(min)).then_some(at + usize::from(min))?;
+                    let mut last = first;
+                    if min < max {
+                        if max == UNBOUNDED {
+                            last = self.trail.visited.run(slot, set, text, first)?;
+                        } else {
+                            (is_at_edge || self.trail.visited.enter(slot, at)).then_some(())?;
+                            last += set.span(&text[first..], max - min);
+                        }
+                    }
+                    if last > first {
+                        later(pc + 1, first, last - 1);
+                    }
+                    at = last;
+                }
+                Op::Look(look) => {
+                    (look.holds(self.text, at) && (look.is_of_words() || !is_at_edge)).then_some(())?;
+                    word_edge = if look.is_of_words() { Some(at) } else { word_edge };
+                }
+                Op::Open(group) => self.trail.marks[2 * group] = at,
+                Op::Close(group) => self.trail.marks[2 * group + 1] = at,
+                Op::Back { .. } | Op::Loop(_) => {}
+                Op::Either { second, slot } => {
+                    self.trail.visited.enter(slot + u32::from(is_at_edge), at).then_some(())?;
+                    later(pc + second, at, at);
+                }
+                Op::Jump(ahead) => pc += ahead - 1,
+                Op::Again { back, slot } => {
+                    self.trail.visited.enter(slot + u32::from(is_at_edge), at).then_some(())?;
+                    later(pc + 1, at, at);
+                    pc -= back + 1;
+                }
+            }
+            pc += 1;
+        }
+        Some(at)
+    }
+}

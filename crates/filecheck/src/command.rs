@@ -1,0 +1,262 @@
+//! FileCheck's command line.
+
+use std::io;
+
+use crate::arguments::{self, Argument, Reader, Table, Takes, reason};
+use crate::document::Printer;
+use crate::{Dialect, Dump, File, Filter, Options, Outcome};
+
+/// All that the command needs of the world.
+pub trait Host {
+    /// `-` is standard input.
+    fn read(&mut self, path: &[u8]) -> io::Result<Vec<u8>>;
+    /// The files below a directory; `None` if it is not one.
+    fn files_in(&mut self, path: &[u8]) -> Option<io::Result<Vec<Vec<u8>>>>;
+    fn variable(&self, name: &str) -> Option<Vec<u8>>;
+    /// Whether a person reads standard error.
+    fn is_terminal(&self) -> bool;
+}
+
+/// Of two options that are as near to a wrong one, the first is suggested. After `version` come those that every
+/// tool of LLVM's accepts and that do nothing here, and then our own.
+const OPTIONS: &Table = &[
+    ("h", Takes::Nothing),
+    ("input-file", Takes::Value),
+    ("check-prefix", Takes::Value),
+    ("check-prefixes", Takes::Value),
+    ("comment-prefixes", Takes::Value),
+    ("implicit-check-not", Takes::Value),
+    ("D", Takes::Joined),
+    ("allow-empty", Takes::Truth),
+    ("allow-unused-prefixes", Takes::Truth),
+    ("allow-deprecated-dag-overlap", Takes::Truth),
+    ("enable-var-scope", Takes::Truth),
+    ("ignore-case", Takes::Truth),
+    ("match-full-lines", Takes::Truth),
+    ("strict-whitespace", Takes::Truth),
+    ("v", Takes::Truth),
+    ("vv", Takes::Truth),
+    ("dump-input", Takes::Value),
+    ("dump-input-filter", Takes::Value),
+    ("dump-input-context", Takes::Value),
+    ("color", Takes::Truth),
+    ("help", Takes::Nothing),
+    ("help-hidden", Takes::Nothing),
+    ("help-list", Takes::Nothing),
+    ("help-list-hidden", Takes::Nothing),
+    ("version", Takes::Nothing),
+    ("crash-diagnostics-dir", Takes::Value),
+    ("debug-counter", Takes::Value),
+    ("debug-counter-break-on-last", Takes::Truth),
+    ("disable-symbolication", Takes::Truth),
+    ("info-output-file", Takes::Value),
+    ("print-all-options", Takes::Truth),
+    ("print-debug-counter", Takes::Truth),
+    ("print-debug-counter-queries", Takes::Truth),
+    ("print-options", Takes::Truth),
+    ("rng-seed", Takes::Value),
+    ("sort-timers", Takes::Truth),
+    ("stats", Takes::Truth),
+    ("stats-json", Takes::Truth),
+    ("track-memory", Takes::Truth),
+    ("diff", Takes::Truth),
+    ("lint", Takes::Nothing),
+    ("llvm", Takes::Value),
+];
+
+#[derive(Default)]
+struct Request {
+    options: Options,
+    files: Vec<Vec<u8>>,
+    input: Option<Vec<u8>>,
+    /// `-v` and `-vv`.
+    verbose: [bool; 2],
+    dump: Option<Dump>,
+    colour: Option<bool>,
+    diff: Option<bool>,
+    explains_dump: bool,
+    lints: bool,
+}
+
+impl Request {
+    fn set(&mut self, name: &str, value: Vec<u8>) -> Result<(), Vec<u8>> {
+        fn choice<T: Copy>(value: &[u8], choices: &[(&str, T)]) -> Result<Option<T>, Vec<u8>> {
+            let found = choices.iter().find(|(name, _)| name.as_bytes() == value);
+            found
+                .map(|(_, choice)| Some(*choice))
+                .ok_or_else(|| join!["Cannot find option named '", value, "'!"])
+        }
+        let (options, is_on) = (&mut self.options, !value.is_empty());
+        let list = || value.split(|&byte| byte == b',').map(<[u8]>::to_vec);
+        match name {
+            "input-file" => self.input = Some(value),
+            "check-prefix" => options.check_prefixes.push(value),
+            "check-prefixes" => options.check_prefixes.extend(list()),
+            "comment-prefixes" => options.comment_prefixes.extend(list()),
+            "implicit-check-not" => options.implicit_check_not.push(value),
+            "D" => options.definitions.push(value),
+            "allow-empty" => options.allow_empty = is_on,
+            "allow-unused-prefixes" => options.allow_unused_prefixes = is_on,
+            "allow-deprecated-dag-overlap" => options.allow_dag_overlap = is_on,
+            "enable-var-scope" => options.enable_var_scope = is_on,
+            "ignore-case" => options.ignore_case = is_on,
+            "match-full-lines" => options.match_full_lines = is_on,
+            "strict-whitespace" => options.strict_whitespace = is_on,
+            "v" | "vv" => self.verbose[name.len() - 1] = is_on,
+            "dump-input" if value == b"help" => self.explains_dump = true,
+            "dump-input" => {
+                self.dump = self.dump.max(choice(
+                    &value,
+                    &[("never", Dump::Never), ("fail", Dump::Fail), ("always", Dump::Always)],
+                )?);
+            }
+            "dump-input-filter" => {
+                let filters = [
+                    ("error", Filter::Error),
+                    ("annotation", Filter::Annotation),
+                    ("annotation-full", Filter::AnnotationFull),
+                    ("all", Filter::All),
+                ];
+                options.dump_filter = options.dump_filter.max(choice(&value, &filters)?);
+            }
+            "dump-input-context" => {
+                let lines = crate::number::unsigned(&value)
+                    .ok_or_else(|| join!["'", value, "' value invalid for uint argument!"])?;
+                options.dump_context = options.dump_context.max(Some(lines));
+            }
+            "color" => self.colour = Some(is_on),
+            "diff" => self.diff = Some(is_on),
+            "lint" => self.lints = true,
+            "llvm" => {
+                options.dialect =
+                    choice(&value, &[("19", Dialect::Llvm19), ("22", Dialect::Llvm22)])?.unwrap_or_default()
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The error may be help that was asked for.
+    fn read(words: &[Vec<u8>], dialect: Dialect, host: &mut dyn Host) -> Result<Self, Outcome> {
+        let reader = Reader { program: words.first().map_or(b"FileCheck", Vec::as_slice), table: OPTIONS };
+        let mut all = host.variable("FILECHECK_OPTS").map(|text| arguments::split(&text)).unwrap_or_default();
+        if all.iter().any(|word| word == b"--lint" || word == b"-lint") {
+            let message = b"FILECHECK_OPTS cannot have it, because no input would be checked";
+            return Err(Outcome::failure(2, reader.complain("lint", message)));
+        }
+        all.extend(words.iter().skip(1).cloned());
+        let all =
+            arguments::expand(all, |path| host.read(path)).map_err(|message| Outcome::failure(1, message))?;
+        let (mut request, mut complaints) =
+            (Self { options: Options { dialect, ..Options::default() }, ..Self::default() }, Vec::new());
+        for argument in reader.read(all) {
+            let stdout = match argument {
+                Argument::Named("h" | "help" | "help-hidden" | "help-list" | "help-list-hidden", _) => {
+                    join![include_str!("help.txt")]
+                }
+                Argument::Named("version", _) => {
+                    let major = if request.options.dialect == Dialect::Llvm19 { "19" } else { "22" };
+                    join![
+                        "whobroke ",
+                        env!("CARGO_PKG_VERSION"),
+                        ", as FileCheck of LLVM version ",
+                        major,
+                        ".1.0\n"
+                    ]
+                }
+                Argument::Named(name, value) => {
+                    complaints.extend(
+                        request
+                            .set(name, value)
+                            .err()
+                            .map(|message| reader.complain(name, &message))
+                            .unwrap_or_default(),
+                    );
+                    continue;
+                }
+                Argument::Positional(file) => {
+                    request.files.push(file);
+                    continue;
+                }
+                Argument::Wrong(message) => {
+                    complaints.extend(message);
+                    continue;
+                }
+            };
+            return Err(Outcome { stdout, stderr: complaints, ..Outcome::default() });
+        }
+        if request.files.len() > 1 && !request.lints {
+            complaints.extend(reader.too_many(1));
+        }
+        if !complaints.is_empty() {
+            return Err(Outcome::failure(1, complaints));
+        }
+        let options = &mut request.options;
+        options.verbosity =
+            request.verbose.iter().rposition(|&is_on| is_on).map_or(0, |place| place as u8 + 1);
+        let asks_for_llvms = options.verbosity > 0
+            || request.dump.is_some()
+            || options.dump_filter.is_some()
+            || options.dump_context.is_some();
+        options.diff = request.diff.unwrap_or_else(|| !asks_for_llvms && host.is_terminal());
+        options.dump = request.dump.unwrap_or(if options.diff { Dump::Never } else { Dump::Fail });
+        let is_plain = || {
+            host.variable("NO_COLOR").is_some() || host.variable("TERM").is_none_or(|term| term == b"dumb")
+        };
+        options.colour = request.colour.unwrap_or_else(|| host.is_terminal() && !is_plain());
+        Ok(request)
+    }
+
+    fn lint(&self, host: &mut dyn Host) -> Outcome {
+        let mut outcome = Outcome::default();
+        let mut refuse = |path: &[u8], error: io::Error| {
+            outcome.stderr.extend(join!["Could not open '", path, "': ", reason(&error), "\n"])
+        };
+        let mut printer = Printer::new(self.colour == Some(true));
+        for path in &self.files {
+            let files = host.files_in(path).unwrap_or_else(|| Ok(vec![path.clone()]));
+            for name in files.map_err(|error| refuse(path, error)).unwrap_or_default() {
+                match host.read(&name) {
+                    Ok(bytes) => crate::lint::report(&self.options, &File { name, bytes }, &mut printer),
+                    Err(error) => refuse(&name, error),
+                }
+            }
+        }
+        let code = if outcome.stderr.is_empty() { u8::from(!printer.bytes.is_empty()) } else { 2 };
+        Outcome { code, stdout: printer.bytes, ..outcome }
+    }
+}
+
+/// Does what `FileCheck` does with these arguments, of which the first is its own name.
+pub fn run(words: &[Vec<u8>], dialect: Dialect, host: &mut dyn Host) -> Outcome {
+    let request = match Request::read(words, dialect, host) {
+        Ok(request) => request,
+        Err(outcome) => return outcome,
+    };
+    let options = &request.options;
+    if request.explains_dump {
+        return Outcome { stdout: crate::dump::legend(request.colour == Some(true)), ..Outcome::default() };
+    }
+    let Some(path) = request.files.first().filter(|path| !path.is_empty()) else {
+        return Outcome::failure(2, join!["<check-file> not specified\n"]);
+    };
+    if request.lints {
+        return request.lint(host);
+    }
+    let mut open = |kind: &str, path: &[u8]| {
+        let name = if path == b"-" { b"<stdin>" } else { path };
+        let bytes = host
+            .read(path)
+            .map_err(|error| join!["Could not open ", kind, " file '", name, "': ", reason(&error), "\n"]);
+        bytes.map(|bytes| File::new(name, bytes))
+    };
+    match options.validate().and_then(|()| open("check", path)) {
+        Ok(checks) => crate::check_lazily(options, checks, || {
+            let input = open("input", request.input.as_deref().unwrap_or(b"-"))?;
+            options
+                .admit(input)
+                .map_err(|message| join![message, "FileCheck command line:  ", words.join(&b' '), "\n"])
+        }),
+        Err(message) => Outcome::failure(2, message),
+    }
+}

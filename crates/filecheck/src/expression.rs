@@ -1,0 +1,338 @@
+//! What stands in `[[#…]]`: a format, a definition and an expression, each of them optional.
+
+use std::ops::Range;
+
+use crate::document::{eat, offset, trim_end, trim_start};
+use crate::number::{self, Format, Function, Integer};
+use crate::scan::Complaint;
+use crate::variables::{self, LINE, Variables};
+
+const MAX_DEPTH: usize = 200;
+const MAX_PRECISION: u32 = 1 << 20;
+
+/// An expression is a list of these, operands first.
+pub enum Term<'a> {
+    Literal(Integer),
+    Variable(u32, &'a [u8]),
+    Apply(Function),
+}
+
+pub enum Unknown<'a> {
+    Undefined(&'a [u8]),
+    Overflow,
+}
+
+pub fn value<'a>(terms: &[Term<'a>], variables: &Variables) -> Result<Integer, Vec<Unknown<'a>>> {
+    // The top two values are kept apart, and few expressions have more.
+    let (mut top, mut second, mut below, mut unknowns) = (None, None, Vec::new(), Vec::new());
+    for (place, term) in terms.iter().enumerate() {
+        let value = match term {
+            Term::Literal(value) => Some(value.clone()),
+            Term::Variable(id, name) => {
+                let value = variables.numbers[*id as usize].value.clone();
+                unknowns.extend(value.is_none().then_some(Unknown::Undefined(name)));
+                value
+            }
+            Term::Apply(function) => {
+                let operands = std::mem::replace(&mut second, below.pop().flatten()).zip(top);
+                top = operands.and_then(|(left, right)| {
+                    let value = function.apply(&left, &right);
+                    unknowns.extend(value.is_none().then_some(Unknown::Overflow));
+                    value
+                });
+                continue;
+            }
+        };
+        below.extend(
+            (place > 1).then_some(std::mem::replace(&mut second, std::mem::replace(&mut top, value))),
+        );
+    }
+    top.ok_or(unknowns)
+}
+
+pub struct Block {
+    pub format: Format,
+    pub defines: Option<usize>,
+    /// Which of the terms are its expression's.
+    pub terms: Range<usize>,
+}
+
+/// A part of an expression: its text, and the format that its variables give it.
+struct Operand<'a> {
+    text: &'a [u8],
+    format: Option<Format>,
+    has_conflict: bool,
+}
+
+struct Parser<'a, 'v> {
+    rest: &'a [u8],
+    variables: &'v mut Variables<'a>,
+    line: Option<u32>,
+    terms: &'v mut Vec<Term<'a>>,
+    /// They matter only if the block names no format.
+    conflicts: Vec<Complaint<'a>>,
+    depth: usize,
+}
+
+type Parsed<'a, T> = Result<T, Complaint<'a>>;
+
+fn refuse<'a, T>(at: &'a [u8], message: &str) -> Parsed<'a, T> {
+    Err((at, message.into()))
+}
+
+/// Reads `%x` and the like. A precision alone counts only if nothing else gives a format.
+fn format(text: &[u8]) -> Parsed<'_, (Option<Format>, u32)> {
+    const INVALID: &str = "invalid matching format specification in expression";
+    let mut rest = trim_end(trim_start(text));
+    if !eat(&mut rest, "%") {
+        return refuse(rest, INVALID);
+    }
+    let (flag, has_0x, mut precision) = (rest, eat(&mut rest, "#"), 0);
+    if eat(&mut rest, ".") {
+        let (start, given) = (rest, number::digits(&mut rest, 10).and_then(Integer::unsigned));
+        precision = given
+            .filter(|&given| given <= MAX_PRECISION)
+            .ok_or((start, join!["invalid precision in format specifier"]))?;
+    }
+    if rest.first().is_some_and(|letter| !b"udxX".contains(letter)) {
+        return refuse(rest, "invalid format specifier in expression");
+    }
+    let letter = rest.split_off_first().copied();
+    if has_0x && !matches!(letter, Some(b'x' | b'X')) {
+        return refuse(flag, "alternate form only supported for hex values");
+    }
+    if !trim_start(rest).is_empty() {
+        return refuse(trim_start(rest), INVALID);
+    }
+    Ok((letter.map(|letter| Format { letter, precision, has_0x }), precision))
+}
+
+impl<'a> Parser<'a, '_> {
+    /// Skips blanks, and returns the next byte.
+    fn peek(&mut self) -> Option<u8> {
+        self.rest = trim_start(self.rest);
+        self.rest.first().copied()
+    }
+
+    fn since(&self, start: &'a [u8]) -> &'a [u8] {
+        &start[..offset(start, self.rest)]
+    }
+
+    fn apply(
+        &mut self,
+        function: Function,
+        text: &'a [u8],
+        left: Operand<'a>,
+        right: Operand<'a>,
+    ) -> Operand<'a> {
+        self.terms.push(Term::Apply(function));
+        let mut has_conflict = left.has_conflict || right.has_conflict;
+        if let Some((one, other)) =
+            left.format.zip(right.format).filter(|(one, other)| one != other && !has_conflict)
+        {
+            let [one, other] = [(left.text, one), (right.text, other)]
+                .map(|(text, format)| join!["'", text, "' (%", [format.letter], ")"]);
+            self.conflicts.push((
+                text,
+                join![
+                    "implicit format conflict between ",
+                    one,
+                    " and ",
+                    other,
+                    ", need an explicit format specifier"
+                ],
+            ));
+            has_conflict = true;
+        }
+        Operand { text, format: left.format.or(right.format), has_conflict }
+    }
+
+    fn variable(&mut self, name: &'a [u8]) -> Parsed<'a, Operand<'a>> {
+        if name.starts_with(b"@") && name != LINE {
+            return Err((name, join!["invalid pseudo numeric variable '", name, "'"]));
+        }
+        let id = self.variables.number(name, Format::UNSIGNED, None);
+        if self.line.is_some() && self.variables.numbers[id].line == self.line {
+            return Err((
+                name,
+                join!["numeric variable '", name, "' defined earlier in the same CHECK directive"],
+            ));
+        }
+        self.terms.push(Term::Variable(id as u32, name));
+        Ok(Operand { text: name, format: Some(self.variables.numbers[id].format), has_conflict: false })
+    }
+
+    /// `or` is what else a fault here might be.
+    fn literal(&mut self, read: fn(&mut &[u8]) -> Option<Integer>, or: &str) -> Parsed<'a, Operand<'a>> {
+        let (start, is_negative) = (self.rest, eat(&mut self.rest, "-"));
+        let value = read(&mut self.rest).ok_or_else(|| (start, join!["invalid ", or, "operand format"]))?;
+        self.terms.push(Term::Literal(if is_negative { value.negated() } else { value }));
+        Ok(Operand { text: self.since(start), format: None, has_conflict: false })
+    }
+
+    fn operand(&mut self, or: &str) -> Parsed<'a, Operand<'a>> {
+        if self.depth == MAX_DEPTH {
+            return Err((self.rest, format!("expression nests over {MAX_DEPTH} deep").into()));
+        }
+        self.depth += 1;
+        let operand = if eat(&mut self.rest, "(") {
+            self.parenthesis()
+        } else {
+            match variables::name(&mut self.rest) {
+                Ok(name) if trim_start(self.rest).starts_with(b"(") => self.call(name),
+                Ok(name) => self.variable(name),
+                Err(_) => self.literal(number::literal, or),
+            }
+        };
+        self.depth -= 1;
+        operand
+    }
+
+    fn require_operand(&mut self) -> Parsed<'a, u8> {
+        self.peek().ok_or_else(|| (self.rest, join!["missing operand in expression"]))
+    }
+
+    fn operator(&mut self) -> Parsed<'a, Function> {
+        let function = match self.rest[0] {
+            b'+' => Function::Add,
+            b'-' => Function::Sub,
+            other => return Err((self.rest, join!["unsupported operation '", [other], "'"])),
+        };
+        self.rest = &self.rest[1..];
+        self.require_operand().map(|_| function)
+    }
+
+    /// Operands with `+` and `-` between them, up to one of the `ends`.
+    fn sum(&mut self, ends: &[u8], or: &str) -> Parsed<'a, Operand<'a>> {
+        let (start, mut left) = (self.rest, self.operand(or)?);
+        while self.peek().is_some_and(|next| !ends.contains(&next)) {
+            // Within parentheses, LLVM quotes a sum from its operator on.
+            let start = if ends == b")" { self.rest } else { start };
+            let (function, right) = (self.operator()?, self.operand("")?);
+            left = self.apply(function, self.since(start), left, right);
+        }
+        Ok(left)
+    }
+
+    fn parenthesis(&mut self) -> Parsed<'a, Operand<'a>> {
+        self.require_operand()?;
+        let inner = self.sum(b")", "")?;
+        if eat(&mut self.rest, ")") {
+            Ok(inner)
+        } else {
+            refuse(self.rest, "missing ')' at end of nested expression")
+        }
+    }
+
+    fn call(&mut self, name: &'a [u8]) -> Parsed<'a, Operand<'a>> {
+        let function = match name {
+            b"add" => Function::Add,
+            b"sub" => Function::Sub,
+            b"mul" => Function::Mul,
+            b"div" => Function::Div,
+            b"min" => Function::Min,
+            b"max" => Function::Max,
+            _ => return Err((name, join!["call to undefined function '", name, "'"])),
+        };
+        self.rest = &trim_start(self.rest)[1..];
+        let mut arguments = Vec::new();
+        while let Some(next) = self.peek().filter(|&next| next != b')' || !arguments.is_empty()) {
+            if next == b',' || next == b')' {
+                return refuse(self.rest, "missing argument");
+            }
+            arguments.push(self.sum(b",)", "")?);
+            if !eat(&mut self.rest, ",") {
+                break;
+            }
+        }
+        if !eat(&mut self.rest, ")") {
+            return refuse(self.rest, "missing ')' at end of call expression");
+        }
+        match <[Operand; 2]>::try_from(arguments) {
+            // And it quotes a call by what follows it.
+            Ok([left, right]) => Ok(self.apply(function, self.rest, left, right)),
+            Err(given) => Err((
+                name,
+                join!["function '", name, "' takes 2 arguments but ", given.len().to_string(), " given"],
+            )),
+        }
+    }
+
+    /// `[[@LINE+1]]`, without a `#`, is the variable and at most one decimal number.
+    fn old_line(&mut self) -> Parsed<'a, Operand<'a>> {
+        if self.rest.starts_with(b"(") {
+            return refuse(self.rest, "parenthesized expression not permitted here");
+        }
+        let name = variables::name(&mut self.rest)?;
+        if self.rest.starts_with(b"(") {
+            return refuse(name, "unexpected function call");
+        }
+        let line = self.variable(name)?;
+        if self.rest.is_empty() {
+            return Ok(line);
+        }
+        let function = self.operator()?;
+        if self.rest.starts_with(b"(") {
+            return refuse(self.rest, "parenthesized expression not permitted here");
+        }
+        let distance = self.literal(|text| number::digits(text, 10), "")?;
+        if !self.rest.is_empty() {
+            return Err((self.rest, join!["unexpected characters at end of expression '", self.rest, "'"]));
+        }
+        Ok(self.apply(function, name, line, distance))
+    }
+
+    fn definition(&mut self, mut text: &'a [u8], format: Format) -> Parsed<'a, usize> {
+        let name = variables::name(&mut text)?;
+        if name.starts_with(b"@") {
+            return refuse(name, "definition of pseudo numeric variable unsupported");
+        }
+        if self.variables.is_text(name) {
+            return Err((name, join!["string variable with name '", name, "' already exists"]));
+        }
+        if !trim_start(text).is_empty() {
+            return refuse(trim_start(text), "unexpected characters after numeric variable name");
+        }
+        let id = self.variables.number(name, format, self.line);
+        if self.variables.numbers[id].format == format {
+            Ok(id)
+        } else {
+            refuse(trim_start(text), "format different from previous variable definition")
+        }
+    }
+}
+
+/// `line` is that of the directive, and `is_old_line` that the block has no `#`.
+pub fn parse<'a>(
+    mut text: &'a [u8],
+    is_old_line: bool,
+    line: Option<u32>,
+    variables: &mut Variables<'a>,
+    terms: &mut Vec<Term<'a>>,
+) -> Result<Block, Vec<Complaint<'a>>> {
+    let (one, first) = (|complaint| vec![complaint], terms.len());
+    let (mut explicit, mut precision) = (None, 0);
+    if let Some(comma) = memchr::memchr2(b',', b'(', text).filter(|&at| text[at] == b',') {
+        (explicit, precision) = format(&text[..comma]).map_err(one)?;
+        text = &text[comma + 1..];
+    }
+    let (defined, text) =
+        memchr::memchr(b':', text).map_or((None, text), |colon| (Some(&text[..colon]), &text[colon + 1..]));
+    let mut parser =
+        Parser { rest: trim_start(text), variables, line, terms, conflicts: Vec::new(), depth: 0 };
+    let has_constraint = eat(&mut parser.rest, "==");
+    parser.rest = trim_end(trim_start(parser.rest));
+    let whole = match parser.rest {
+        [] if has_constraint => refuse(parser.rest, "empty numeric expression should not have a constraint"),
+        [] => Ok(Operand { text, format: None, has_conflict: false }),
+        _ if is_old_line => parser.old_line(),
+        _ => parser.sum(b"", if has_constraint { "" } else { "matching constraint or " }),
+    };
+    let whole = whole.map_err(one)?;
+    if explicit.is_none() && whole.has_conflict {
+        return Err(parser.conflicts);
+    }
+    let format = explicit.or(whole.format).unwrap_or(Format { precision, ..Format::UNSIGNED });
+    let defines = defined.map(|text| parser.definition(trim_start(text), format)).transpose().map_err(one)?;
+    Ok(Block { format, defines, terms: first..parser.terms.len() })
+}

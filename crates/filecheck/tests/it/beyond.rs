@@ -1,0 +1,89 @@
+//! What LLVM's FileCheck does not have: the diff, the lint, failures as data, and limits.
+
+use whobroke_filecheck::Dialect;
+use whobroke_model::Fault;
+
+use crate::judge::Case;
+
+fn run(checks: &str, input: &str, options: &[&str]) -> (u8, String) {
+    let outcome = Case::new(checks, input, options).run(Dialect::Llvm22);
+    (outcome.code, String::from_utf8([outcome.stdout, outcome.stderr].concat()).unwrap())
+}
+
+#[test]
+fn a_diff_shows_lines_that_changed_came_or_went() {
+    let checks = "CHECK: f:\nCHECK-NEXT: load [[R:r[0-9]]]\nCHECK-NEXT: add [[R]], 1\nCHECK-NEXT: store\nCHECK-NEXT: ret\n";
+    let rows = |input: &str| {
+        run(checks, input, &["--diff"]).1.lines().skip(3).map(|row| row.to_owned() + "\n").collect::<String>()
+    };
+    assert_eq!(
+        run(checks, "f:\n\tload r1\n\tsub r1, 1\x07\nstore\nret\n", &["--diff"]),
+        (1, "c:3:13: error: CHECK-NEXT: expected string not found in input\n       1 | f:\n       2 | load r1\n-        | add [[R]], 1\n\
+             +      3 | sub r1, 1\\u{7}\n       4 | store\n       5 | ret\n  with R = r1\n".into())
+    );
+    assert!(
+        rows("f:\nload r1\nnop\nadd r1, 1\nstore\nret\n")
+            .starts_with("+      3 | nop\n       4 | add r1, 1\n")
+    );
+    assert!(rows("f:\nload r1\nstore\nret\n").starts_with("-        | add [[R]], 1\n       3 | store\n"));
+}
+
+#[test]
+fn a_diff_changes_no_verdict() {
+    for seed in 0..3000 {
+        let mut case = crate::generate::directives(&mut fastrand::Rng::with_seed(seed));
+        let plain = case.run(Dialect::Llvm22);
+        case.arguments.push("--diff".into());
+        let diff = case.run(Dialect::Llvm22);
+        assert_eq!((diff.code, &diff.mismatches), (plain.code, &plain.mismatches), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_failure_is_data() {
+    let outcome = Case::new("CHECK: [[X:a.]]\n; CHECK-COUNT-2: add [[X]]\n", "ab\nadd ab\nadd ac\n", &[])
+        .run(Dialect::Llvm22);
+    let [mismatch] = &outcome.mismatches[..] else { panic!("{outcome:?}") };
+    assert_eq!(
+        (&mismatch.fault, &mismatch.directive[..], mismatch.count),
+        (&Fault::NotFound, "CHECK-COUNT", Some((2, 2)))
+    );
+    assert_eq!(
+        (mismatch.expected.line, mismatch.from.line, &mismatch.actual.as_ref().unwrap().text[..]),
+        (2, 2, "add ac")
+    );
+    assert_eq!(mismatch.values, [("X".into(), "ab".into())]);
+}
+
+#[test]
+fn a_pattern_past_the_limits_is_an_error_and_never_a_pass() {
+    let (code, text) = run(
+        "CHECK-NOT: {{(a*)*(a*)*\\1\\2\\1b}}\nCHECK-NOT: [[X:(a|aa)*]]b[[X]]c\n",
+        &format!("{}b{}c", "a".repeat(60), "a".repeat(61)),
+        &[],
+    );
+    assert!(code == 2 && text.contains("back-references takes over"), "{text}");
+    assert_eq!(run("CHECK: {{(((a){200}){200}){200} }}\n", "a", &[]).0, 2);
+    assert_eq!(run(&format!("CHECK: [[#{}1]]\n", "(".repeat(100_000)), "1", &[]).0, 2);
+}
+
+#[test]
+fn the_lint_finds_what_checks_nothing_and_leaves_the_rest() {
+    let run_line = "; RUN: llc < %s | FileCheck %s \\\n; RUN:   --check-prefixes=CHECK,GFX9\n; XUN: llc | FileCheck -check-prefix=OFF\n";
+    for (line, remark) in [
+        ("; CHEKC: ret", "did you mean `CHECK:`"),
+        ("; CHECK-NXET: ret", "did you mean `CHECK-NEXT:`"),
+        ("; CHECK_NEXT: ret", "did you mean `CHECK-NEXT:`"),
+        ("; CHECK NEXT: ret", "did you mean `CHECK-NEXT:`"),
+        ("// GFX9-label: f", "did you mean `GFX9-LABEL:`"),
+        ("; CHECK-NEXT ret void", "needs a colon"),
+        ("; CHECK %x = add", "needs a colon"),
+        ("  ret ; GFX9-NOT : nop", "needs a colon"),
+        ("; GFX10-NEXT: a\n; GFX10: b", "no RUN line enables `GFX10`, so its 2 directives check nothing"),
+    ] {
+        let (code, text) = run(&format!("{run_line}{line}\n"), "", &["--lint"]);
+        assert!(code == 1 && text.starts_with("c:4:") && text.contains(remark), "{line}: {text}");
+    }
+    let fine = "; CHECK: a\n; GFX9-COUNT-2: b\n; CHECK{LITERAL}: c\n; CHECK that it works\n; Check: it\n; NOTE: x\n; TODO-CHECK: y\n; OFF-NEXT: z\n; COM: CHECK x1\n";
+    assert_eq!(run(&format!("{run_line}{fine}"), "", &["--lint"]), (0, String::new()));
+}

@@ -51,7 +51,7 @@ fn the_commands_do_what_llvms_do() {
         "split-file parts /dev/null",
         "touch out; split-file parts out",
         "split-file --leading-lines - out <parts",
-        "split-file -leading-lines dos out",
+        "split-file --leading-lines dos out",
     ] {
         let [theirs, ours] = ["/usr/lib/llvm-22/bin", "$SCRATCH/our tools"].map(|folder| {
             let ran = sandbox.sh(&format!("ulimit -Sc 0; PATH=\"{folder}:$PATH\"; rm -rf out; {script}; echo $?; grep -r '' out -c | sort; find out -type f | sort | xargs -r cat"));

@@ -109,8 +109,7 @@ fn split(context: &mut Context, program: &str, files: &[Vec<u8>], keeps_lines: b
         let path = context.path(output).join(OsStr::from_bytes(
             &part.name[part.name.iter().take_while(|&&byte| byte == b'/').count()..],
         ));
-        let padding =
-            line_end.repeat(if keeps_lines { part.line } else { 0 });
+        let padding = line_end.repeat(if keeps_lines { part.line } else { 0 });
         let written = path
             .parent()
             .map_or(Ok(()), fs::create_dir_all)

@@ -9,6 +9,7 @@ mod commit;
 mod finding;
 mod mismatch;
 mod names;
+pub mod runner;
 mod signature;
 mod trace;
 mod verdict;

@@ -128,9 +128,51 @@ pub async fn sweep(mark: &str) -> bool {
     false
 }
 
+/// A process that was started in a group of its own.
+#[derive(Clone)]
+pub struct Leader {
+    pub pid: u32,
+    /// Once it is, its number may be anyone's as soon as its group is empty.
+    pub is_reaped: bool,
+}
+
+/// Kills the leaders' groups at once, the processes that have all the `NAME=VALUE` of `marks`, and the
+/// descendants of both. It needs no runtime.
+pub fn kill_groups(leaders: &[Leader], marks: &[String]) {
+    let pid = |leader: &Leader| Pid::from_raw(leader.pid.cast_signed());
+    let mut known = Vec::new();
+    // A process may fork between the look and the signal.
+    for _ in 0..50 {
+        let processes = live_processes();
+        let is_reused =
+            |leader: &Leader| leader.is_reaped && processes.iter().any(|it| Some(it.pid) == pid(leader));
+        let groups: Vec<Pid> = leaders.iter().filter(|leader| !is_reused(leader)).filter_map(pid).collect();
+        let belongs = |process: &&Process| {
+            process.group.is_some_and(|group| groups.contains(&group))
+                || known.contains(&process.pid)
+                || (!marks.is_empty() && has_variables(process.pid, marks))
+        };
+        known = with_descendants(processes.iter().filter(belongs).map(|it| it.pid).collect(), &processes);
+        for leader in leaders.iter().filter(|leader| !leader.is_reaped).filter_map(pid) {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+        if known.is_empty() {
+            break;
+        }
+        for &member in &known {
+            let _ = kill_process(member, Signal::KILL);
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
 fn is_marked(pid: Pid, mark: &str) -> bool {
+    has_variables(pid, &[format!("{mark}=1")])
+}
+
+fn has_variables(pid: Pid, entries: &[String]) -> bool {
     let environment = std::fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).unwrap_or_default();
-    environment.split(|&byte| byte == 0).any(|entry| entry.strip_prefix(mark.as_bytes()) == Some(b"=1"))
+    entries.iter().all(|wanted| environment.split(|&byte| byte == 0).any(|entry| entry == wanted.as_bytes()))
 }
 
 fn with_descendants(mut members: Vec<Pid>, processes: &[Process]) -> Vec<Pid> {

@@ -42,6 +42,8 @@ enum Command {
     Watch(watch::Args),
     /// Run builds for a server
     Worker(serve::WorkerArgs),
+    /// Run test suites, as LLVM's lit does
+    Lit(tools::Passed),
     /// Check that a program's output has what a test expects, as LLVM's FileCheck does
     Filecheck(tools::Passed),
     /// Work with the commands that stand in for LLVM's
@@ -103,7 +105,7 @@ fn dispatch(command: Command) -> Result<Found> {
         Command::Serve(args) => serve::serve(args)?,
         Command::Watch(args) => watch::watch(args)?,
         Command::Worker(args) => serve::worker(args)?,
-        Command::Filecheck(_) => unreachable!("it is run before the arguments are parsed"),
+        Command::Filecheck(_) | Command::Lit(_) => unreachable!("it is run before the arguments are parsed"),
         Command::Tools(command) => tools::run(command)?,
         Command::Config(command) => block_on(serve::config(command))?,
         Command::Backup(args) => block_on(serve::backup(args))?,

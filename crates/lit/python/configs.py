@@ -1,0 +1,180 @@
+"""Evaluates configs, and describes them to the runner. `suite/config.rs` reads the descriptions."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from typing import Any
+
+import lit.formats
+import lit.Test
+import lit.TestingConfig
+import lit.TestRunner
+import lit.util
+
+# The code whose work the runner does itself. If a config changes any of it, Python does that work.
+REPLACED = ["TestRunner", "ShUtil", "ShCommands", "ShellEnvironment", "InprocBuiltins", "BooleanExpression", "Test"]
+FORMATS = ["formats.base", "formats.shtest", "formats.googletest"]
+
+
+def behaviour() -> dict[tuple[str, ...], Any]:
+    found: dict[tuple[str, ...], Any] = {("executeCommand",): sys.modules["lit.util"].executeCommand}
+    for module in filter(None, (sys.modules.get(f"lit.{name}") for name in REPLACED + FORMATS)):
+        for name, value in vars(module).items():
+            if callable(value):
+                found[module.__name__, name] = value
+            if isinstance(value, type) and value.__module__ == module.__name__:
+                methods = vars(value).items()
+                found.update({(module.__name__, name, own): it for own, it in methods if hasattr(it, "__get__")})
+    return found
+
+
+def are_strings(values: Any) -> bool:
+    return all(isinstance(value, str) for value in values)
+
+
+class Configs:
+    def __init__(self, lit_config: Any) -> None:
+        self.lit_config = lit_config
+        self.configs: list[Any] = []
+        self.suites: dict[int, Any] = {}
+        self.tests: list[Any] = []
+        self.original = behaviour()
+        self.ShTest, self.GoogleTest = lit.formats.ShTest, lit.formats.GoogleTest
+        self.known: dict[str, list[Any]] = {}
+
+    def is_patched(self) -> bool:
+        now = behaviour()
+        return any(now.get(name) is not value for name, value in self.original.items())
+
+    def load(self, path: str, parent: int | None) -> dict[str, Any]:
+        if parent is None:
+            config = lit.TestingConfig.TestingConfig.fromdefaults(self.lit_config)
+            path = (self.lit_config.params.get("config_map") or {}).get(lit.util.abs_path_preserve_drive(path), path)
+            self.lit_config.dbg(f"loading suite config {path!r}")
+        else:
+            config = self.copy(self.configs[parent])
+            self.lit_config.dbg(f"loading local config {path!r}")
+        config.load_from_path(path, self.lit_config)
+        self.configs.append(config)
+        return {"id": len(self.configs) - 1, "file": path, **self.describe(config)}
+
+    @staticmethod
+    def copy(config: Any) -> Any:
+        """A deep copy, which need not look into the pairs of strings that make up most of a config."""
+        pairs = (pair for pair in config.substitutions if type(pair) is tuple and are_strings(pair))
+        return copy.deepcopy(config, {id(pair): pair for pair in pairs})
+
+    def once(self, kind: str, value: Any) -> dict[str, Any]:
+        """A large value goes over only the first time."""
+        known = self.known.setdefault(kind, [])
+        if value in known:
+            return {"place": known.index(value)}
+        known.append(value)
+        return {"place": len(known) - 1, "value": value}
+
+    def describe(self, config: Any) -> dict[str, Any]:
+        form, group = config.test_format, config.parallelism_group
+        extra = list(form.extra_substitutions) if type(form) is self.ShTest else []
+        pairs = extra + config.substitutions
+        captures = lit.TestingConfig.SubstituteCaptures
+        is_plain = (
+            all(isinstance(name, str) and (isinstance(to, str) or type(to) is captures) for name, to in pairs)
+            and are_strings([*config.environment, *config.environment.values(), *config.available_features])
+            and not any(hasattr(it, "__code__") for it in getattr(form, "__dict__", {}).values())
+        )
+        return {
+            "name": config.name,
+            "source_root": config.test_source_root,
+            "exec_root": config.test_exec_root,
+            "suffixes": [str(suffix) for suffix in config.suffixes],
+            "excludes": [name for name in config.excludes if isinstance(name, str)],
+            "format": self.describe_format(form, is_plain),
+            "environment": self.once("environment", {str(name): str(it) for name, it in config.environment.items()}),
+            "substitutions": self.once("rules", [[str(name), str(to), type(to) is captures] for name, to in pairs]),
+            "extra_substitutions": len(extra),
+            "features": self.once("features", sorted(map(str, config.available_features))),
+            "limit_to_features": sorted(map(str, config.limit_to_features)),
+            "unsupported": bool(config.unsupported),
+            "pipefail": bool(config.pipefail),
+            "standalone": bool(config.standalone_tests),
+            "group": None if group is None or callable(group) else str(group),
+            "group_is_computed": callable(group),
+            "recursion_limit": config.recursiveExpansionLimit,
+            "timeout": getattr(config, "maxIndividualTestTime", 0) or 0,
+            "retries": getattr(config, "test_retry_attempts", None),
+        }
+
+    def describe_format(self, form: Any, is_plain: bool) -> dict[str, Any]:
+        if form is None:
+            return {"kind": "none"}
+        is_stock = is_plain and not self.is_patched()
+        if is_stock and type(form) is self.ShTest:
+            return {
+                "kind": "shell",
+                "external": bool(form.execute_external),
+                "preamble": list(form.preamble_commands),
+                "is_for_older_lit": hasattr(form, "is_for_older_lit"),
+            }
+        if is_stock and type(form) is self.GoogleTest:
+            return {
+                "kind": "google",
+                "directories": form.test_sub_dirs,
+                "suffixes": list(form.test_suffixes),
+                "prefixes": list(getattr(form, "test_prefixes", None) or []),
+                "run_under": form.prepareCmd(["test"])[:-1],
+            }
+        lists_files = is_stock and all(
+            getattr(type(form), name, None) is getattr(self.ShTest, name)
+            for name in ("getTestsInDirectory", "getTestsForPath")
+        )
+        return {"kind": "python", "lists_files": lists_files}
+
+    def suite(self, id: int, source_root: str, exec_root: str) -> Any:
+        if id not in self.suites:
+            # Its constructor would read the times of all tests, which the runner has.
+            suite = self.suites[id] = object.__new__(lit.Test.TestSuite)
+            suite.config, suite.name, suite.test_times = self.configs[id], self.configs[id].name, None
+            suite.source_root, suite.exec_root = source_root, exec_root
+        return self.suites[id]
+
+    def test(self, suite: dict[str, Any], config: int, path: list[str], handle: int | None, **named: Any) -> Any:
+        if handle is not None:
+            return self.tests[handle]
+        return lit.Test.Test(self.suite(**suite), tuple(path), self.configs[config], **named)
+
+    def find(self, suite: dict[str, Any], config: int, path: list[str], is_directory: bool) -> list[dict[str, Any]]:
+        local = self.configs[config]
+        search = local.test_format.getTestsInDirectory if is_directory else local.test_format.getTestsForPath
+        first = len(self.tests)
+        self.tests.extend(search(self.suite(**suite), tuple(path), self.lit_config, local))
+        return [
+            {
+                "handle": handle,
+                "name": test.getFullName(),
+                "path": test.path_in_suite,
+                "file": str(test.getFilePath()),
+                "json": test.gtest_json_file,
+            }
+            for handle, test in enumerate(self.tests[first:], first)
+        ]
+
+    def groups(self, tests: list[dict[str, Any]]) -> list[str | None]:
+        found = (self.test(**test) for test in tests)
+        pairs = ((test, test.config.parallelism_group) for test in found)
+        groups = (group(test) if callable(group) else group for test, group in pairs)
+        return [None if group is None else str(group) for group in groups]
+
+    def finish(self) -> dict[str, Any]:
+        config = self.lit_config
+        return {
+            "errors": config.numErrors,
+            "warnings": config.numWarnings,
+            "is_patched": self.is_patched(),
+            "timeout": config.maxIndividualTestTime or 0,
+            "per_test_coverage": config.per_test_coverage,
+            "groups": {str(name): size for name, size in config.parallelism_groups.items() if size is not None},
+            "codes": [vars(code) for code in lit.Test.ResultCode.all_codes()],
+            "output_limit": config.params.get("output_limit") and str(config.params["output_limit"]),
+            "bash": config.bashPath,
+        }

@@ -1,0 +1,84 @@
+"""Answers the runner, a line of JSON for a line of JSON, on the socket that is standard input.
+
+The runner sends these modules as text, so none of them is ever a file.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.reader, self.writer = os.fdopen(descriptor, "rb"), os.fdopen(descriptor, "wb", closefd=False)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(json.loads, self.reader)
+
+    def send(self, value: Any) -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        self.writer.write(json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace") + b"\n")
+        self.writer.flush()
+
+    def receive_descriptor(self) -> int:
+        import socket
+
+        self.send(None)
+        with socket.socket(fileno=os.dup(self.descriptor)) as own:
+            _, [(_, _, data)], _, _ = own.recvmsg(1, socket.CMSG_SPACE(4))
+        descriptor = int.from_bytes(data[:4], sys.byteorder)
+        os.set_inheritable(descriptor, False)
+        return descriptor
+
+
+def work(channel: Channel, execute: Callable[..., Any]) -> None:
+    os.setpgid(0, 0)
+    channel.send(os.getpid())
+    for request in channel:
+        channel.send(execute(**request))
+
+
+def main(sources: dict[str, str], script: str | None, own: str | None, others: list[str], **arguments: Any) -> None:
+    def module(name: str) -> Any:
+        made = sys.modules[f"whobroke_{name}"] = types.ModuleType(f"whobroke_{name}")
+        exec(compile(sources[name], f"<whobroke {name}>", "exec"), vars(made))
+        return made
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    channel = Channel(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.argv = [arguments["progname"]]
+    arguments["params"] = {**module("package").load(script, own, others), **arguments["params"]}
+    lit_config = module("lenient").make_lit_config(arguments)
+    configs = module("configs").Configs(lit_config)
+    channel.send({"version": sys.modules["lit"].__versioninfo__[:3], "python": sys.executable})
+    for request in channel:
+        action = request.pop("action")
+        if action != "fork":
+            channel.send(getattr(configs, action)(**request))
+            continue
+        descriptor = channel.receive_descriptor()
+        if os.fork() == 0:
+            try:
+                channel.reader.close()
+                execute = module("worker").execute
+                work(Channel(descriptor), lambda test, run=execute, **how: run(configs.test(**test), lit_config, **how))
+            except Exception:
+                sys.excepthook(*sys.exc_info())
+            finally:
+                os._exit(0)
+        os.close(descriptor)
+    # A config may have left something to do at exit, but nobody needs its objects destroyed.
+    import atexit
+
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(0)

@@ -1,0 +1,37 @@
+"""Finds the `lit` package that configs import."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+
+def load(script: str | None, own: str | None, others: list[str]) -> dict[str, Any]:
+    """Imports lit, and returns the parameters of CMake's llvm-lit script, which also says where its lit is."""
+    parameters: dict[str, Any] = {}
+    if script:
+        scope: dict[str, Any] = {"__name__": "llvm_lit", "__file__": script}
+        with open(script, "rb") as source:
+            exec(compile(source.read(), script, "exec"), scope)
+        parameters = scope.get("builtin_parameters", {})
+    if own:
+        sys.path.insert(0, own)
+    for folder in [None, *others]:
+        if folder:
+            sys.path.append(folder)
+        try:
+            import lit
+
+            # Any directory of that name can be imported.
+            if hasattr(lit, "__versioninfo__"):
+                return parameters
+            del sys.modules["lit"]
+        except ImportError:
+            continue
+    sys.stderr.write(
+        f"error: this suite's configs import lit, and {sys.executable} has no such package.\n"
+        f"Run `{os.path.basename(sys.executable)} -m pip install lit`, name LLVM's copy with "
+        "--lit-package=llvm/utils/lit, or describe the suite in a lit.toml.\n"
+    )
+    sys.exit(2)

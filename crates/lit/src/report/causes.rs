@@ -1,0 +1,117 @@
+//! The failures of a run, grouped by cause.
+
+use std::collections::HashMap;
+
+use whobroke_model::runner::{CAUSE_LINE, CAUSES_LINE};
+use whobroke_model::{Finding, Kind};
+use whobroke_triage::{Excerpts, Rules, Triage, safe};
+
+use super::{Row, Spool, stars};
+use crate::outcome::{TIMEOUT, XPASS};
+use crate::paths::{relative, text};
+use crate::pythonic::quote;
+
+const MOST_CAUSES: usize = 20;
+const MOST_NAMES: usize = 3;
+
+/// The failure is shown to triage as it would stand in a log.
+fn explain(row: &Row, output: &str, rules: &Rules) -> Option<Finding> {
+    let (name, stars) = (&row.test.name, stars(20));
+    // After an earlier command of its pipeline has failed, FileCheck only says what is missing.
+    if let Some(mismatch) =
+        row.outcome.mismatch.as_ref().filter(|_| output.matches("# error: command failed").count() == 1)
+    {
+        return Some(whobroke_triage::from_mismatch(mismatch, Some(name)));
+    }
+    let mut triage = Triage::new(rules, Excerpts::Total(5));
+    triage.feed(
+        format!("FAIL: {name} (1 of 1)\n{stars} TEST '{name}' FAILED {stars}\n{output}\n{stars}\n")
+            .as_bytes(),
+    );
+    triage.finish().findings.into_iter().next()
+}
+
+/// What makes two failures one, and the words for that.
+fn cause(row: &Row, output: &str, rules: &Rules) -> (String, String) {
+    let last_command = || {
+        output
+            .lines()
+            .rev()
+            .find_map(|line| line.strip_prefix("# executed command: ").or(line.strip_prefix("+ ")))
+    };
+    let headline = match &row.outcome.code {
+        code if *code == XPASS => "passed, but is expected to fail".to_owned(),
+        code if *code == TIMEOUT => {
+            let hung = output
+                .split("# executed command: ")
+                .skip(1)
+                .find(|it| it.contains("reached timeout") && it.contains("status: -9"));
+            let command = hung.and_then(|it| it.lines().next()).or_else(last_command);
+            command.map_or("timed out".to_owned(), |command| format!("timed out in {command}"))
+        }
+        _ if !output.contains("Command Output")
+            && !output.starts_with("Script")
+            && !output.trim().is_empty() =>
+        {
+            let mut lines =
+                output.lines().filter(|line| !line.starts_with([' ', '\t']) && !line.ends_with(':'));
+            lines.find(|line| !line.is_empty()).unwrap_or("failed").to_owned()
+        }
+        _ => match explain(row, output, rules) {
+            Some(found)
+                if matches!(found.kind, Kind::Crash | Kind::Sanitizer)
+                    && !found.headline.starts_with("killed by") =>
+            {
+                return (found.signature.to_string(), found.headline);
+            }
+            Some(found) => found.headline,
+            None => "failed".to_owned(),
+        },
+    };
+    (headline.clone(), headline)
+}
+
+pub fn print(rows: &[Row], spool: &Spool, program: &str) {
+    let mut failed: Vec<&Row> = rows.iter().filter(|row| row.outcome.code.is_failure).collect();
+    if failed.is_empty() {
+        return;
+    }
+    failed.sort_by(|one, other| one.test.name.cmp(&other.test.name));
+    let (rules, mut places) = (Rules::default(), HashMap::new());
+    let mut groups: Vec<(String, Vec<&Row>)> = Vec::new();
+    for row in failed {
+        let (key, headline) = cause(row, &spool.output(row), &rules);
+        let place = *places.entry(key).or_insert_with(|| {
+            groups.push((headline, Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.push(row);
+    }
+    groups.sort_by_key(|(_, rows)| std::cmp::Reverse(rows.len()));
+    let mut out = format!("\n{CAUSES_LINE}\n");
+    let mut line = |text: String| out += &format!("{CAUSE_LINE}{}\n", safe(&text));
+    for (headline, rows) in groups.iter().take(MOST_CAUSES) {
+        let headline = &headline[..headline.floor_char_boundary(300)];
+        line(format!("{} test{}: {headline}", rows.len(), if rows.len() == 1 { "" } else { "s" }));
+        let mut names: Vec<&str> = rows.iter().take(MOST_NAMES).map(|row| row.test.name.as_str()).collect();
+        let more = format!("and {} more", rows.len() - names.len());
+        names.extend((rows.len() > MOST_NAMES).then_some(more.as_str()));
+        line(format!("    {}", names.join(", ")));
+        let test = &rows[0].test;
+        let place = if test.special.is_some() { test.file() } else { test.suite.exec_root.join(&test.path) };
+        let place =
+            if place.ancestors().any(|it| it.join("lit.site.cfg.py").exists()) { place } else { test.file() };
+        line(format!(
+            "    {}",
+            rows[0]
+                .outcome
+                .paste
+                .clone()
+                .unwrap_or_else(|| format!("{program} -v {}", quote(&text(relative(&place)))))
+        ));
+    }
+    if groups.len() > MOST_CAUSES {
+        line(format!("and {} more causes", groups.len() - MOST_CAUSES));
+    }
+    crate::voice::say(out.trim_end());
+}

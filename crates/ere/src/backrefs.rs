@@ -9,6 +9,9 @@ use crate::program::{Look, Op, Program, UNBOUNDED};
 /// How many steps one search may take.
 pub const BUDGET: u64 = 200_000_000;
 
+/// How many back-references to an empty capture LLVM lets one way pass.
+const MAX_EMPTY: usize = 101;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("matching its back-references takes over {BUDGET} steps; use fewer or narrower wildcards")]
 pub struct TooHard;
@@ -29,6 +32,7 @@ pub(crate) struct Backtracker<'a> {
     text: &'a [u8],
     steps: u64,
     undo: Vec<Undo>,
+    /// The start and end of each group. In place of the whole match's start, how many back-references were empty.
     marks: Vec<Option<usize>>,
     /// For each depth of loops, where the last round began. An empty round ends its loop. LLVM does
     /// not restore these when it backtracks, and that changes what matches.
@@ -104,7 +108,12 @@ impl<'a> Backtracker<'a> {
                 Op::Open(group) => self.mark(2 * group, at),
                 Op::Close(group) => self.mark(2 * group + 1, at),
                 Op::Back { group, skip } => {
-                    at = after(at, text.get(self.marks[2 * group]?..self.marks[2 * group + 1]?)?)?;
+                    let captured = text.get(self.marks[2 * group]?..self.marks[2 * group + 1]?)?;
+                    if captured.is_empty() {
+                        let empty = self.marks[0].unwrap_or(0) + 1;
+                        (empty <= MAX_EMPTY).then(|| self.mark(0, empty))?;
+                    }
+                    at = after(at, captured)?;
                     pc += skip;
                 }
                 Op::Either { second, .. } => {

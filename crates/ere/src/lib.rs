@@ -10,10 +10,12 @@
 //! `parse` makes a `program` in one pass, and that is all the compiling there is. `search` picks the
 //! places worth a try, by the program's literals or with a `scanner`. `walk` tries one, never entering a
 //! state twice. `captures` divides a match among the groups, and `backrefs` alone may take exponential time.
+//! `lull` finds the rare match that LLVM starts too late.
 
 mod backrefs;
 mod bracket;
 mod captures;
+mod lull;
 mod parse;
 mod program;
 mod scanner;

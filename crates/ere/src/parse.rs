@@ -8,6 +8,8 @@ const MAX_COUNT: u16 = 255;
 const MAX_DEPTH: usize = 250;
 /// Counts multiply a regex.
 const MAX_OPS: usize = 200_000;
+/// How many states LLVM holds in one word, besides the two at the ends.
+const SMALL: usize = 62;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -63,9 +65,14 @@ pub(crate) struct Parser<'a> {
     program: &'a mut Program,
     /// A byte may be added to the last operation.
     is_text_open: bool,
-    /// The operations inside each of the first nine groups that has closed, if the regex may refer to one.
-    bodies: Vec<(usize, Vec<Op>)>,
+    /// The operations inside each of the first nine groups that has closed, if the regex may refer to one,
+    /// and their states.
+    bodies: Vec<(usize, Vec<Op>, usize)>,
     may_refer: bool,
+    /// How many states LLVM would have made so far.
+    states: usize,
+    /// How many `^` and `$` have been read.
+    anchors: [usize; 2],
 }
 
 pub(crate) fn parse(pattern: &[u8], ignore_case: bool, program: &mut Program) -> Result<()> {
@@ -74,9 +81,26 @@ pub(crate) fn parse(pattern: &[u8], ignore_case: bool, program: &mut Program) ->
     (program.groups, program.slots, program.has_backrefs) = (0, 0, false);
     let may_refer =
         memchr::memchr_iter(b'\\', pattern).any(|at| pattern.get(at + 1).is_some_and(u8::is_ascii_digit));
-    Parser { rest: pattern, ignore_case, program, is_text_open: false, bodies: Vec::new(), may_refer }
-        .branches(0)?;
-    program.is_straight = true;
+    let mut parser = Parser {
+        rest: pattern,
+        ignore_case,
+        program,
+        is_text_open: false,
+        bodies: Vec::new(),
+        may_refer,
+        states: 0,
+        anchors: [0; 2],
+    };
+    parser.branches(0)?;
+    let (written, is_small) = (parser.anchors, parser.states <= SMALL);
+    let copies =
+        |wanted| program.ops.iter().filter(|op| matches!(op, Op::Look(look) if *look == wanted)).count();
+    let [starts, ends] =
+        if is_small && written != [0; 2] { [Look::LineStart, Look::LineEnd].map(copies) } else { [0; 2] };
+    (program.is_small, program.ration) =
+        (is_small, (starts > written[0] || ends > written[1]).then_some(written));
+    let kinds_of_ways = 2 + program.ration.map_or(0, |_| starts + ends);
+    program.is_straight = program.ration.is_none();
     for op in &mut program.ops {
         program.is_straight &= match &*op {
             Op::Look(look) => !look.is_of_words(),
@@ -84,7 +108,7 @@ pub(crate) fn parse(pattern: &[u8], ignore_case: bool, program: &mut Program) ->
         };
         let (slot, count) = match op {
             Op::Run { min, max, slot, .. } if min != max => (slot, 1),
-            Op::Either { slot, .. } | Op::Again { slot, .. } => (slot, 2),
+            Op::Either { slot, .. } | Op::Again { slot, .. } => (slot, kinds_of_ways),
             _ => continue,
         };
         *slot = program.slots as u32;
@@ -118,6 +142,7 @@ impl Parser<'_> {
                 break;
             }
             self.program.ops.insert(start, Op::Either { second: length + 2, slot: 0 });
+            self.states += if jumps.is_empty() { 4 } else { 2 };
             jumps.push(self.program.ops.len());
             self.push(Op::Jump(0));
         }
@@ -126,12 +151,20 @@ impl Parser<'_> {
         Ok(())
     }
 
+    fn look(&mut self, look: Look) {
+        self.states += 1;
+        self.anchors[0] += usize::from(look == Look::LineStart);
+        self.anchors[1] += usize::from(look == Look::LineEnd);
+        self.push(Op::Look(look));
+    }
+
     fn is_at_repeat(&self) -> bool {
         is_repeat(self.rest)
     }
 
     fn text(&mut self, bytes: &[u8]) {
         let start = self.program.bytes.len();
+        self.states += bytes.len();
         self.program.bytes.extend_from_slice(bytes);
         match self.program.ops.last_mut() {
             Some(Op::Text(last)) if self.is_text_open => last.end += bytes.len(),
@@ -141,7 +174,8 @@ impl Parser<'_> {
     }
 
     fn one_of(&mut self, set: Set) -> Result<()> {
-        let (min, max) = self.counts()?.unwrap_or((1, 1));
+        self.states += 1;
+        let (min, max) = self.counts(1)?.unwrap_or((1, 1));
         if max > 0 {
             self.push(Op::Run { set, min, max, slot: 0 });
         }
@@ -177,17 +211,17 @@ impl Parser<'_> {
         if self.is_at_repeat() {
             return Err(Error::Operand);
         }
-        let (start, byte) = (self.program.ops.len(), self.rest[0]);
+        let (start, states, byte) = (self.program.ops.len(), self.states, self.rest[0]);
         self.rest = &self.rest[1..];
         match byte {
             b'(' => self.group(depth + 1)?,
             b')' => return Err(Error::Parentheses),
             b'^' if self.is_at_repeat() => return Err(Error::Operand),
-            b'^' => self.push(Op::Look(Look::LineStart)),
-            b'$' => self.push(Op::Look(Look::LineEnd)),
+            b'^' => self.look(Look::LineStart),
+            b'$' => self.look(Look::LineEnd),
             b'.' => return self.one_of(Set::DOT),
-            b'[' if self.eat(b"[:<:]]") => self.push(Op::Look(Look::WordStart)),
-            b'[' if self.eat(b"[:>:]]") => self.push(Op::Look(Look::WordEnd)),
+            b'[' if self.eat(b"[:<:]]") => self.look(Look::WordStart),
+            b'[' if self.eat(b"[:>:]]") => self.look(Look::WordEnd),
             b'[' => return self.bracket().and_then(|set| self.one_of(set)),
             b'\\' => match *self.rest.split_off_first().ok_or(Error::Backslash)? {
                 digit @ b'1'..=b'9' => self.refer(usize::from(digit - b'0'))?,
@@ -195,7 +229,7 @@ impl Parser<'_> {
             },
             other => return self.byte(other),
         }
-        match self.counts()? {
+        match self.counts(self.states - states)? {
             Some((min, max)) => self.repeat(start, min, max),
             None => Ok(()),
         }
@@ -206,20 +240,23 @@ impl Parser<'_> {
             return Err(Error::TooLarge);
         }
         self.program.groups += 1;
-        let (group, start) = (self.program.groups, self.program.ops.len() + 1);
+        let (group, start, states) = (self.program.groups, self.program.ops.len() + 1, self.states);
         self.push(Op::Open(group));
         if self.rest.first().ok_or(Error::Parentheses)? != &b')' {
             self.branches(depth)?;
         }
         if self.may_refer && group <= 9 {
-            self.bodies.push((group, self.program.ops[start..].to_vec()));
+            self.bodies.push((group, self.program.ops[start..].to_vec(), self.states - states));
         }
+        self.states += 2;
         self.push(Op::Close(group));
         self.eat(b")").then_some(()).ok_or(Error::Parentheses)
     }
 
     fn refer(&mut self, group: usize) -> Result<()> {
-        let body = self.bodies.iter().find(|(number, _)| *number == group).ok_or(Error::Backref)?.1.clone();
+        let (_, body, states) =
+            self.bodies.iter().find(|(number, ..)| *number == group).ok_or(Error::Backref)?.clone();
+        self.states += states + 2;
         self.push(Op::Back { group, skip: body.len() });
         self.program.ops.extend(body);
         self.program.has_backrefs = true;
@@ -237,11 +274,13 @@ impl Parser<'_> {
         Ok(number)
     }
 
-    fn counts(&mut self) -> Result<Option<(u16, u16)>> {
+    /// Reads the count, if any, of an atom with so many states.
+    fn counts(&mut self, states: usize) -> Result<Option<(u16, u16)>> {
         if !self.is_at_repeat() {
             return Ok(None);
         }
-        let counts = match self.rest.split_off_first() {
+        let is_star = self.rest[0] == b'*';
+        let (min, max) = match self.rest.split_off_first() {
             Some(b'*') => (0, UNBOUNDED),
             Some(b'+') => (1, UNBOUNDED),
             Some(b'?') => (0, 1),
@@ -262,7 +301,11 @@ impl Parser<'_> {
                 (min, max)
             }
         };
-        if self.is_at_repeat() { Err(Error::Operand) } else { Ok(Some(counts)) }
+        // A loop takes two more states, and each optional copy four, but that of a star only two.
+        let (copies, loops) = if max == UNBOUNDED { (min.max(1), 1) } else { (max, 0) };
+        let more = 2 * loops + if is_star { 2 } else { 4 } * usize::from(copies - min);
+        self.states = self.states - states + states * usize::from(copies) + more;
+        if self.is_at_repeat() { Err(Error::Operand) } else { Ok(Some((min, max))) }
     }
 
     fn make_optional(&mut self, part: Range<usize>) {

@@ -73,6 +73,21 @@ impl Look {
     }
 }
 
+/// The anchors that a way has passed since its last byte.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Passed {
+    /// It stays 0 unless the program has a `ration`.
+    lines: u8,
+    has_word_edge: bool,
+}
+
+impl Passed {
+    /// Which of an operation's slots is for ways like this.
+    pub fn slot(self) -> u32 {
+        if self.has_word_edge { 1 } else { u32::from(self.lines) + u32::from(self.lines > 0) }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Op {
     /// These of the program's bytes.
@@ -118,9 +133,29 @@ pub(crate) struct Program {
     /// is also the longest, and has the right captures.
     pub is_straight: bool,
     pub has_backrefs: bool,
+    /// LLVM holds its states in one word, and then passes only one anchor in each of its steps.
+    pub is_small: bool,
+    /// How many such steps LLVM takes at the start of a line and at the end: one for each `^` and `$` as
+    /// written. `None` if that is enough, as it is unless a count or a back-reference has copied one.
+    pub ration: Option<[usize; 2]>,
 }
 
 impl Program {
+    /// Takes a way past an anchor, if LLVM would. At each place that tests line anchors and then, in one
+    /// step, word edges. So `[[:>:]]$` never matches, and nor do `(^){2}` and `[[:<:]][[:<:]]` if they are small.
+    pub fn pass(&self, look: Look, text: &[u8], at: usize, passed: Passed) -> Option<Passed> {
+        look.holds(text, at).then_some(())?;
+        if look.is_of_words() {
+            return (!passed.has_word_edge || !self.is_small)
+                .then_some(Passed { lines: 0, has_word_edge: true });
+        }
+        (!passed.has_word_edge).then_some(())?;
+        let Some([starts, ends]) = self.ration else { return Some(passed) };
+        let steps = starts * usize::from(Look::LineStart.holds(text, at))
+            + ends * usize::from(Look::LineEnd.holds(text, at));
+        (usize::from(passed.lines) < steps).then_some(Passed { lines: passed.lines + 1, ..passed })
+    }
+
     /// Where the choice, the loop or the single operation at `pc` ends.
     pub fn end_of(&self, pc: usize) -> usize {
         match self.ops[pc] {

@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use crate::backrefs::Backtracker;
+use crate::lull;
 use crate::program::{Op, Program, UNBOUNDED};
 use crate::scanner::Scanner;
 use crate::walk::{Trail, Walker};
@@ -45,7 +46,7 @@ impl Landmark {
 }
 
 /// The start of the last line that begins in the range, or else of the range.
-fn line_start(text: &[u8], within: Range<usize>) -> usize {
+pub(crate) fn line_start(text: &[u8], within: Range<usize>) -> usize {
     within.start + memchr::memrchr(b'\n', &text[within]).map_or(0, |last| last + 1)
 }
 
@@ -79,21 +80,26 @@ fn find_landmarks(program: &Program, landmarks: &mut Vec<Landmark>) {
     landmarks.sort_unstable_by_key(|landmark| (landmark.most > 0, usize::MAX - landmark.bytes.len()));
 }
 
-/// Whether a match starts just here. If so, it fills as many groups as there is room for.
-fn attempt(
-    walker: &mut Walker,
-    backtracker: &mut Backtracker,
-    start: usize,
-    groups: &mut Groups,
-) -> Result<bool, TooHard> {
+/// Where the longest match from just here ends, if each back-reference may match whatever its group could.
+fn longest(walker: &mut Walker, start: usize) -> Option<usize> {
     let (program, length, mut longest) = (walker.program, walker.text.len(), None);
-    let all = 0..program.ops.len();
     walker.advance(start);
-    walker.walk(all.clone(), start, length, |end| {
+    walker.walk(0..program.ops.len(), start, length, |end| {
         longest = longest.max(Some(end));
         if program.is_straight || end == length { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
-    let Some(mut end) = longest else { return Ok(false) };
+    longest
+}
+
+/// Whether what `longest` has just found holds a match. If so, it fills as many groups as there is room for.
+fn confirm(
+    walker: &mut Walker,
+    backtracker: &mut Backtracker,
+    Range { start, mut end }: Range<usize>,
+    groups: &mut Groups,
+) -> Result<bool, TooHard> {
+    let (program, length) = (walker.program, walker.text.len());
+    let all = 0..program.ops.len();
     if program.has_backrefs {
         let ends = walker.ends(all, start, length);
         walker.restart(start);
@@ -134,6 +140,8 @@ pub(crate) fn search<'m>(
     let (mut walker, mut backtracker) = (Walker::new(program, text, trail), Backtracker::new(program, text));
     let (mut scanner, mut scanned) = (None, 0);
     let (mut start, mut tries) = (0, 0);
+    // Where LLVM would have begun this search, until its last lull is known.
+    let mut origin = Some(0);
     while start <= text.len() {
         let before = start;
         // Most searches end at the first try. The longer one goes on, the more landmarks it heeds.
@@ -153,8 +161,18 @@ pub(crate) fn search<'m>(
         if tries > 2 && start > before {
             continue;
         }
-        if attempt(&mut walker, &mut backtracker, start, groups)? {
-            return Ok(Some(groups));
+        if let Some(end) = longest(&mut walker, start) {
+            if !program.is_straight
+                && let Some(lull) = origin.take().and_then(|origin| lull::last(program, text, origin, start))
+            {
+                start = lull;
+                walker.restart(start);
+                continue;
+            }
+            if confirm(&mut walker, &mut backtracker, start..end, groups)? {
+                return Ok(Some(groups));
+            }
+            origin = Some(start + 1);
         }
         start += 1;
     }

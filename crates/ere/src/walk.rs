@@ -3,7 +3,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use crate::program::{Op, Program, Set, UNBOUNDED};
+use crate::program::{Op, Passed, Program, Set, UNBOUNDED};
 
 /// Where an operation has been entered: a bit for each slot and place.
 #[derive(Default)]
@@ -56,8 +56,11 @@ struct Pending {
     pc: usize,
     first: usize,
     last: usize,
-    word_edge: Option<usize>,
+    anchors: Anchors,
 }
+
+/// Where a way last passed an anchor, and what it passed there.
+type Anchors = (usize, Passed);
 
 #[derive(Default)]
 pub(crate) struct Trail {
@@ -125,7 +128,7 @@ impl<'a> Walker<'a> {
         mut arrive: impl FnMut(usize) -> ControlFlow<()>,
     ) -> bool {
         self.trail.pending.clear();
-        let mut next = (ops.start, at, None);
+        let mut next = (ops.start, at, Anchors::default());
         loop {
             if self.follow(next, ops.end, limit).is_some_and(|end| arrive(end).is_break()) {
                 return true;
@@ -143,7 +146,7 @@ impl<'a> Walker<'a> {
                     way.last -= 1;
                 }
             }
-            next = (way.pc, way.last, way.word_edge);
+            next = (way.pc, way.last, way.anchors);
             if way.last > way.first {
                 way.last -= 1;
             } else {
@@ -153,25 +156,23 @@ impl<'a> Walker<'a> {
     }
 
     /// Takes the greediest way to `stop`, and notes the others.
-    ///
-    /// At each place LLVM tests line anchors before word edges, so `[[:>:]]$` never matches. `word_edge` is
-    /// where this way last passed such an edge.
     fn follow(
         &mut self,
-        (mut pc, mut at, mut word_edge): (usize, usize, Option<usize>),
+        (mut pc, mut at, mut anchors): (usize, usize, Anchors),
         stop: usize,
         limit: usize,
     ) -> Option<usize> {
         let (program, text) = (self.program, &self.text[..limit]);
         while pc != stop {
-            let mut later = |pc, first, last| self.trail.pending.push(Pending { pc, first, last, word_edge });
-            let is_at_edge = word_edge == Some(at);
+            let mut later = |pc, first, last| self.trail.pending.push(Pending { pc, first, last, anchors });
+            let passed = if anchors.0 == at { anchors.1 } else { Passed::default() };
+            let is_hindered = passed != Passed::default();
             match &program.ops[pc] {
                 Op::Text(bytes) => {
                     at = text[at..].starts_with(&program.bytes[bytes.clone()]).then_some(at + bytes.len())?
                 }
                 &Op::Run { ref set, mut min, max, slot } => {
-                    if is_at_edge && min == 0 {
+                    if is_hindered && min == 0 {
                         later(pc + 1, at, at);
                         min = 1;
                     }
@@ -182,7 +183,7 @@ impl<'a> Walker<'a> {
                         if max == UNBOUNDED {
                             last = self.trail.visited.run(slot, set, text, first)?;
                         } else {
-                            (is_at_edge || self.trail.visited.enter(slot, at)).then_some(())?;
+                            (is_hindered || self.trail.visited.enter(slot, at)).then_some(())?;
                             last += set.span(&text[first..], max - min);
                         }
                     }
@@ -191,20 +192,17 @@ impl<'a> Walker<'a> {
                     }
                     at = last;
                 }
-                Op::Look(look) => {
-                    (look.holds(self.text, at) && (look.is_of_words() || !is_at_edge)).then_some(())?;
-                    word_edge = if look.is_of_words() { Some(at) } else { word_edge };
-                }
+                Op::Look(look) => anchors = (at, program.pass(*look, self.text, at, passed)?),
                 Op::Open(group) => self.trail.marks[2 * group] = at,
                 Op::Close(group) => self.trail.marks[2 * group + 1] = at,
                 Op::Back { .. } | Op::Loop(_) => {}
                 Op::Either { second, slot } => {
-                    self.trail.visited.enter(slot + u32::from(is_at_edge), at).then_some(())?;
+                    self.trail.visited.enter(slot + passed.slot(), at).then_some(())?;
                     later(pc + second, at, at);
                 }
                 Op::Jump(ahead) => pc += ahead - 1,
                 Op::Again { back, slot } => {
-                    self.trail.visited.enter(slot + u32::from(is_at_edge), at).then_some(())?;
+                    self.trail.visited.enter(slot + passed.slot(), at).then_some(())?;
                     later(pc + 1, at, at);
                     pc -= back + 1;
                 }

@@ -62,7 +62,7 @@ pub fn nearest(example: &[u8], text: &[u8], dialect: Dialect) -> Option<usize> {
                 .max(example.len() - window.len());
             // A line feed counts as passed at its own place.
             let toll = (passed + usize::from(column == line.len())) as f64 / 100.0;
-            if at_least as f64 + toll >= best.0 || window.first().is_some_and(crate::document::is_blank) {
+            if at_least as f64 + toll >= best.0 || line.get(column).is_some_and(crate::document::is_blank) {
                 continue;
             }
             at_least = meter.distance(window);

@@ -56,6 +56,28 @@ pub fn regexes(chance: &mut Rng) -> Case {
     Case::new(checks, letters(chance, 1..24, "aaaabbbcc1A. \n"), &options)
 }
 
+/// Anchors that are copied and choices that can be skipped, in regexes of about the size at which LLVM
+/// changes its engine.
+pub fn empty_matches(chance: &mut Rng) -> Case {
+    fn choice(chance: &mut Rng, depth: u32) -> String {
+        let piece = |chance: &mut Rng| match chance.u8(..8) {
+            0 if depth == 0 => {
+                format!("({}){}", choice(chance, 1), pick(chance, "   * + ? {2} {0,} {1,3} {2,} {0}"))
+            }
+            0..3 => pick(chance, "^ $ [[:<:]] [[:>:]] (^){2} ${2} () (^|$){3}").into(),
+            _ => {
+                pick(chance, "a a b b ab . [[:space:]]").to_owned() + pick(chance, "    * * * ? + {1,2} {0,}")
+            }
+        };
+        some(chance, 1..3, |chance| some(chance, 1..3, piece).concat()).join("|")
+    }
+    let padding = format!("{{{{(z{{{}}})*}}}}", chance.u8(1..40));
+    let parts = ["[[A]]", "[[A]]", "a", "b", &padding, &padding, &format!("[[B:{}]]", choice(chance, 0))];
+    let rest = some(chance, 0..4, |chance| parts[chance.usize(..parts.len())].into()).concat();
+    let checks = format!("CHECK: [[A:{}]]{rest}\n", choice(chance, 0));
+    Case::new(checks, letters(chance, 1..12, "aabb \n"), &["-v", "-dump-input=always"])
+}
+
 fn options(chance: &mut Rng, most: usize) -> Vec<String> {
     const OPTIONS: &str = "-v -vv -vv -dump-input=always -dump-input=never -dump-input-filter=annotation -dump-input-filter=annotation-full \
         -dump-input-filter=error -dump-input-filter=all -dump-input-context=0 -dump-input-context=1 -color -ignore-case -match-full-lines \

@@ -56,8 +56,15 @@ fn without_names_of_captures(text: &[u8]) -> Vec<&[u8]> {
     lines
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Difference {
+    Code(String),
+    /// The exit codes are the same.
+    Text(String),
+}
+
 /// The exit code of both, or `None` if LLVM's did not give one.
-pub fn compare(case: &Case, dialect: Dialect) -> Result<Option<u8>, String> {
+pub fn compare(case: &Case, dialect: Dialect) -> Result<Option<u8>, Difference> {
     let folder = tempfile::tempdir().unwrap();
     for (name, bytes) in case.files.iter().chain([&("stdin", case.input.clone())]) {
         std::fs::write(folder.path().join(name), bytes).unwrap();
@@ -94,11 +101,12 @@ pub fn compare(case: &Case, dialect: Dialect) -> Result<Option<u8>, String> {
     let (theirs, mine) = ([stdout, stderr].concat(), [ours.stdout, ours.stderr].concat());
     let same = theirs.iter().zip(&mine).take_while(|(a, b)| a == b).count().saturating_sub(200);
     let [theirs, mine] = [&theirs, &mine].map(|text| show(&text[same..text.len().min(same + 600)]));
-    Err(format!(
+    let kind = if code == i32::from(ours.code) { Difference::Text } else { Difference::Code };
+    Err(kind(format!(
         "{:?} on {:?} with {:?}\n--- LLVM's exits {code}:\n{theirs}\n--- ours {}:\n{mine}",
         show(&case.files[0].1),
         show(&case.input),
         case.arguments,
         ours.code
-    ))
+    )))
 }

@@ -8,32 +8,61 @@ mod judge;
 use fastrand::Rng;
 use whobroke_filecheck::Dialect;
 
-use crate::judge::{Case, compare};
+use crate::judge::{Case, Difference, compare};
 
 fn agree(dialect: Dialect, generate: fn(&mut Rng) -> Case) {
     let setting = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let (first, mut codes, mut differences) = (setting("SEED", 0), [0; 3], Vec::new());
-    let mut crashes = 0;
+    let (first, mut codes, mut crashes) = (setting("SEED", 0), [0; 3], 0);
+    let (mut other_codes, mut other_texts) = (Vec::new(), Vec::new());
     for seed in first..first + setting("CASES", 500) {
         match compare(&generate(&mut Rng::with_seed(seed)), dialect) {
             Ok(Some(code)) => codes[usize::from(code)] += 1,
             Ok(None) => crashes += 1,
-            Err(difference) => differences.push(format!("seed {seed}: {difference}")),
+            Err(Difference::Code(how)) => other_codes.push((seed, how)),
+            Err(Difference::Text(how)) => other_texts.push((seed, how)),
         }
     }
     println!("exit codes 0, 1 and 2: {codes:?}; LLVM's crashed or hung on {crashes}");
-    assert!(
-        differences.is_empty(),
-        "{} differ:\n{}",
-        differences.len(),
-        differences[..differences.len().min(3)].join("\n")
-    );
+    for (what, differences) in [("exit codes", &other_codes), ("texts", &other_texts)] {
+        let seeds: Vec<_> = differences.iter().map(|(seed, _)| seed).collect();
+        println!("{} {what} differ, at seeds {seeds:?}", seeds.len());
+        differences.iter().take(3).for_each(|(seed, how)| println!("seed {seed}: {how}"));
+    }
+    assert_eq!((other_codes.len(), other_texts.len()), (0, 0), "exit codes and texts that differ");
     assert!(codes[0] > 0 && codes[1] > 0, "the cases are one-sided: {codes:?}");
 }
 
 #[test]
 fn regexes_match_and_capture_as_llvms() {
     agree(Dialect::Llvm22, generate::regexes);
+}
+
+#[test]
+fn empty_matches_are_found_as_llvms() {
+    agree(Dialect::Llvm22, generate::empty_matches);
+}
+
+#[test]
+fn the_quirks_of_llvms_matching_are_kept() {
+    let padded = |regex: &str, length: usize| format!("{{{{{regex}}}}}{}", "a".repeat(length));
+    for (pattern, input, code) in [
+        ("{{(^){2}a}}".into(), "a".into(), 1),
+        ("{{(^){2}a|^b}}".into(), "a".into(), 0),
+        ("[[V:$]][[V]]".into(), "a".into(), 1),
+        ("[[V:[[:<:]]]][[V]]a".into(), "a".into(), 1),
+        (padded("(^){2}", 56), "a".repeat(60), 1),
+        (padded("(^){2}", 57), "a".repeat(60), 0),
+        (padded("[[:<:]][[:<:]]", 60), "a".repeat(70), 1),
+        (padded("[[:<:]][[:<:]]", 61), "a".repeat(70), 0),
+        ("[[V:a*|b]]c\nCHECK-SAME: -[[V]]-".into(), "bc -b-".into(), 1),
+        ("[[V:b|a*]]c\nCHECK-SAME: -[[V]]-".into(), "bc -b-".into(), 0),
+        ("{{^()(\\1a)*$}}".into(), "a".repeat(101), 0),
+        ("{{^()(\\1a)*$}}".into(), "a".repeat(102), 1),
+        ("a\nCHECK-SAME: [[UNDEFINED]]".into(), "a b".into(), 1),
+    ] {
+        let case = Case::new(format!("CHECK: {pattern}\n"), input, &[]);
+        assert_eq!(compare(&case, Dialect::Llvm22), Ok(Some(code)), "{pattern}");
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod split_file;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -95,11 +96,15 @@ pub fn main(command: &str, words: Vec<OsString>) -> u8 {
         not::run(&words[1..])
     } else {
         let dialect = if words[0].as_bytes().ends_with(b"-19") { Dialect::Llvm19 } else { Dialect::Llvm22 };
-        let (stdin, variable) = (&mut io::stdin().lock(), &|name: &str| std::env::var_os(name));
+        // `io::stdin` takes a descriptor that cannot be read for an empty input.
+        let mut stdin: Box<dyn Read> = match io::stdin().as_fd().try_clone_to_owned() {
+            Ok(descriptor) => Box::new(fs::File::from(descriptor)),
+            Err(_) => Box::new(io::stdin()),
+        };
         let mut context = Context {
             directory: Path::new(""),
-            stdin,
-            variable,
+            stdin: &mut *stdin,
+            variable: &|name| std::env::var_os(name),
             is_terminal: io::stderr().is_terminal(),
             dialect,
         };

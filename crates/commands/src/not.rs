@@ -11,7 +11,7 @@ use whobroke_filecheck::arguments::reason;
 use crate::Outcome;
 
 /// As `strsignal` has them.
-const SIGNALS: [(Signal, &str); 17] = [
+const SIGNALS: &[(Signal, &str)] = &[
     (Signal::HUP, "Hangup"),
     (Signal::INT, "Interrupt"),
     (Signal::QUIT, "Quit"),
@@ -29,7 +29,24 @@ const SIGNALS: [(Signal, &str); 17] = [
     (Signal::TERM, "Terminated"),
     (Signal::XCPU, "CPU time limit exceeded"),
     (Signal::XFSZ, "File size limit exceeded"),
+    (Signal::VTALARM, "Virtual timer expired"),
+    (Signal::PROF, "Profiling timer expired"),
+    (Signal::IO, "I/O possible"),
+    (Signal::SYS, "Bad system call"),
+    #[cfg(target_os = "linux")]
+    (Signal::STKFLT, "Stack fault"),
+    #[cfg(target_os = "linux")]
+    (Signal::POWER, "Power failure"),
 ];
+
+fn signal_name(number: i32) -> String {
+    match SIGNALS.iter().find(|(signal, _)| signal.as_raw() == number) {
+        Some((_, name)) => (*name).to_owned(),
+        // glibc keeps 32 and 33 for itself.
+        None if (34..=64).contains(&number) => format!("Real-time signal {}", number - 34),
+        None => format!("Unknown signal {number}"),
+    }
+}
 
 /// What `not --crash` adds to its command's environment.
 pub const QUIET_CRASH: [&str; 2] = ["LLVM_DISABLE_CRASH_REPORT", "LLVM_DISABLE_SYMBOLIZATION"];
@@ -39,12 +56,7 @@ pub fn invert(status: ExitStatus, expects_crash: bool) -> Outcome {
     let crash = match (status.code(), status.signal()) {
         (Some(126), _) => "Program could not be executed".to_owned(),
         (Some(127), _) => "No such file or directory".to_owned(),
-        (_, Some(number)) => {
-            let known = SIGNALS.iter().find(|(signal, _)| signal.as_raw() == number);
-            let name =
-                known.map_or_else(|| format!("Unknown signal {number}"), |(_, name)| (*name).to_owned());
-            name + if status.core_dumped() { " (core dumped)" } else { "" }
-        }
+        (_, Some(number)) => signal_name(number) + if status.core_dumped() { " (core dumped)" } else { "" },
         _ => return Outcome::failure(u8::from(expects_crash || status.success()), Vec::new()),
     };
     Outcome::failure(u8::from(!expects_crash), format!("error: {crash}\n").into())

@@ -106,14 +106,16 @@ fn split(context: &mut Context, program: &str, files: &[Vec<u8>], keeps_lines: b
         _ => "\n",
     };
     for part in parts {
-        let path = context.path(output).join(OsStr::from_bytes(
-            &part.name[part.name.iter().take_while(|&&byte| byte == b'/').count()..],
-        ));
+        let name = &part.name[part.name.iter().take_while(|&&byte| byte == b'/').count()..];
+        // `Path::parent` would drop the `b` of `b/`.
+        let folder = &name[..memchr::memrchr(b'/', name).unwrap_or(0)];
+        let [folder, path] = [folder, name].map(|name| context.path(output).join(OsStr::from_bytes(name)));
         let padding = line_end.repeat(if keeps_lines { part.line } else { 0 });
-        let written = path
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(&path, [padding.as_bytes(), &text[part.text]].concat()));
+        let bytes = [padding.as_bytes(), &text[part.text]].concat();
+        let written = fs::create_dir_all(folder).and_then(|()| {
+            // So an empty part named `b/` makes a directory, as in LLVM.
+            if bytes.is_empty() && path.is_dir() { Ok(()) } else { fs::write(&path, bytes) }
+        });
         written.map_err(|error| about(input, &reason(&error)))?;
     }
     Ok(())
@@ -122,8 +124,15 @@ fn split(context: &mut Context, program: &str, files: &[Vec<u8>], keeps_lines: b
 pub fn run(words: &[Vec<u8>], context: &mut Context) -> Outcome {
     let reader = Reader { program: &words[0], table: OPTIONS };
     let (mut files, mut keeps_lines, mut complaints) = (Vec::new(), false, Vec::new());
-    let words = arguments::expand(words[1..].to_vec(), |path| context.read(path));
-    for argument in words.map_or_else(|message| vec![Argument::Wrong(message)], |words| reader.read(words)) {
+    let words = match arguments::expand(words[1..].to_vec(), |path| context.read(path)) {
+        Ok(words) => words,
+        // LLVM goes on as if it had no arguments.
+        Err(message) => {
+            let rest = b": error: input filename is not specified\n";
+            return Outcome::failure(1, [&message, reader.name(), rest].concat());
+        }
+    };
+    for argument in reader.read(words) {
         match argument {
             Argument::Positional(file) => files.push(file),
             Argument::Wrong(message) => complaints.extend(message),

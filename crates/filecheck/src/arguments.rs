@@ -58,7 +58,8 @@ pub fn expand(
 ) -> Result<Vec<Vec<u8>>, Vec<u8>> {
     let (mut place, mut files) = (0, 0);
     while let Some(word) = words.get(place) {
-        match word.strip_prefix(b"@").map(|name| (name, read(name))) {
+        // `@-` names a file, and must not use up standard input.
+        match word.strip_prefix(b"@").map(|name| (name, read(if name == b"-" { b"./-" } else { name }))) {
             Some((name, Ok(_))) if files == MAX_FILES => {
                 return Err(join!["recursive expansion of: '", name, "'\n"]);
             }
@@ -71,6 +72,10 @@ pub fn expand(
                     .build(&bytes[..]);
                 io::Read::read_to_end(&mut decoder, &mut text)
                     .map_err(|error| join![reason(&error), "\n"])?;
+                let is_utf16 = matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+                if is_utf16 && memchr::memmem::find(&text, "\u{fffd}".as_bytes()).is_some() {
+                    return Err(join!["Could not convert UTF16 to UTF8\n"]);
+                }
                 words.splice(place..=place, split(&text));
             }
             Some((name, Err(error))) if error.kind() != io::ErrorKind::NotFound => {

@@ -64,6 +64,8 @@ const OPTIONS: &Table = &[
     ("llvm", Takes::Value),
 ];
 
+const NO_CHECK_FILE: &str = "<check-file> not specified\n";
+
 #[derive(Default)]
 struct Request {
     options: Options,
@@ -139,14 +141,18 @@ impl Request {
     /// The error may be help that was asked for.
     fn read(words: &[Vec<u8>], dialect: Dialect, host: &mut dyn Host) -> Result<Self, Outcome> {
         let reader = Reader { program: words.first().map_or(b"FileCheck", Vec::as_slice), table: OPTIONS };
-        let mut all = host.variable("FILECHECK_OPTS").map(|text| arguments::split(&text)).unwrap_or_default();
+        let preset = host.variable("FILECHECK_OPTS").map(|text| arguments::split(&text)).unwrap_or_default();
+        // After a bad `@file`, LLVM goes on as if it had no arguments.
+        let mut expand = |words| {
+            arguments::expand(words, |path| host.read(path))
+                .map_err(|message| Outcome::failure(2, join![message, NO_CHECK_FILE]))
+        };
+        let mut all = expand(preset)?;
         if all.iter().any(|word| word == b"--lint" || word == b"-lint") {
             let message = b"FILECHECK_OPTS cannot have it, because no input would be checked";
             return Err(Outcome::failure(2, reader.complain("lint", message)));
         }
-        all.extend(words.iter().skip(1).cloned());
-        let all =
-            arguments::expand(all, |path| host.read(path)).map_err(|message| Outcome::failure(1, message))?;
+        all.extend(expand(words.iter().skip(1).cloned().collect())?);
         let (mut request, mut complaints) =
             (Self { options: Options { dialect, ..Options::default() }, ..Self::default() }, Vec::new());
         for argument in reader.read(all) {
@@ -238,7 +244,7 @@ pub fn run(words: &[Vec<u8>], dialect: Dialect, host: &mut dyn Host) -> Outcome 
         return Outcome { stdout: crate::dump::legend(request.colour == Some(true)), ..Outcome::default() };
     }
     let Some(path) = request.files.first().filter(|path| !path.is_empty()) else {
-        return Outcome::failure(2, join!["<check-file> not specified\n"]);
+        return Outcome::failure(2, join![NO_CHECK_FILE]);
     };
     if request.lints {
         return request.lint(host);

@@ -44,7 +44,7 @@ fn empty_matches_are_found_as_llvms() {
 
 #[test]
 fn the_quirks_of_llvms_matching_are_kept() {
-    let padded = |regex: &str, length: usize| format!("{{{{{regex}}}}}{}", "a".repeat(length));
+    let padded = |regex: &str, length: usize| format!("{{{{{regex}{}}}}}", "a".repeat(length));
     for (pattern, input, code) in [
         ("{{(^){2}a}}".into(), "a".into(), 1),
         ("{{(^){2}a|^b}}".into(), "a".into(), 0),
@@ -108,6 +108,8 @@ fn command_lines_are_read_as_llvm_reads_them() {
         "-- c",
         "c @missing",
         "c @options",
+        "c @-",
+        "c @half",
         "c --check-prefix=CHECK,B",
         "c --check-prefixes=CHECK,,B",
         "c --check-prefixes=Z,CHECK,B",
@@ -127,9 +129,10 @@ fn command_lines_are_read_as_llvm_reads_them() {
         "c --stats --disable-symbolication",
     ] {
         let files = [
-            ("c", "CHECK: a\n"),
-            ("options", "'-check-prefix'\r\n\"CH\"E\\CK -v -dump-input=always"),
-            ("empty", ""),
+            ("c", &b"CHECK: a\n"[..]),
+            ("half", b"\xff\xfe-\0v"),
+            ("options", b"'-check-prefix'\r\n\"CH\"E\\CK -v -dump-input=always"),
+            ("empty", b""),
         ];
         let case = Case {
             input: "a\n".into(),

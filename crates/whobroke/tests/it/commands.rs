@@ -24,6 +24,12 @@ fn the_commands_do_what_llvms_do() {
         "printf 'a\\n\\nb\\n' | FileCheck c",
         "echo a | FILECHECK_OPTS='-dump-input=never -v' FileCheck - --input-file c",
         "FileCheck c </dev/null",
+        "echo 'CHECK-NOT: a' >n; FileCheck n --allow-empty 0>/dev/null",
+        "count 0 0>/dev/null",
+        "FileCheck c @/ <c",
+        "split-file @/",
+        "for signal in 16 26 27 29 30 31 34 64; do not sh -c \"kill -$signal \\$\\$\"; done",
+        "echo '//--- b/' | split-file - out; ls -F out",
         "not",
         "not true",
         "not false",
@@ -87,6 +93,8 @@ fn a_terminal_gets_a_diff_and_a_pipe_gets_llvms_text() {
             && on_terminal("2>&1 | cat").out.contains("<<<<<<")
     );
     sandbox.sh("FILECHECK_OPTS=--lint whobroke filecheck c <i").refused(&["no input would be checked"]);
+    sandbox.write("options", "--lint\n");
+    sandbox.sh("FILECHECK_OPTS=@options whobroke filecheck c <i").refused(&["no input would be checked"]);
     sandbox.write("t/deep/a.ll", "; RUN: opt | FileCheck %s\n; CHEKC: a\n");
     assert!(sandbox.sh("whobroke filecheck --lint t").out.starts_with("t/deep/a.ll:2:3: warning"));
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use whobroke_model::{Fault, Mismatch};
 
-use crate::document::{BOLD, CYAN, GREEN, Printer, RED};
+use crate::document::{BOLD, CYAN, GREEN, Printer, RED, trim_end, trim_start};
 use crate::matcher::Matcher;
 use crate::pattern::Pattern;
 use crate::scan::Kind;
@@ -22,10 +22,20 @@ enum Row<'p, 'a> {
     Gap,
 }
 
-/// One line that is safe for a terminal.
+impl Row<'_, '_> {
+    fn line(&self) -> Option<usize> {
+        match *self {
+            Self::Same(number) | Self::Actual(number) => Some(number),
+            Self::Expected(_) | Self::Gap => None,
+        }
+    }
+}
+
+/// One line that is safe for a terminal. Blanks at its end show as dots.
 fn shown(text: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&text[..text.len().min(4 * WIDTH)]);
-    let mut letters = text.trim_matches([' ', '\n']).chars();
+    let blanks = text.iter().rev().take_while(|&&byte| byte == b' ').count();
+    let text = String::from_utf8_lossy(&text[..(text.len() - blanks).min(4 * WIDTH + 4)]);
+    let mut letters = text.chars().chain(std::iter::repeat_n('·', blanks));
     let mut line = String::new();
     for letter in letters.by_ref().take(WIDTH) {
         if letter.is_control() { line.extend(letter.escape_default()) } else { line.push(letter) }
@@ -34,7 +44,25 @@ fn shown(text: &[u8]) -> String {
     line
 }
 
+/// How much of their start two lines must lose for their first difference to show.
+fn hidden_start(expected: &[u8], actual: &[u8]) -> usize {
+    let common = expected.iter().zip(actual).take_while(|(one, other)| one == other).count();
+    let is_letter_start = |&at: &usize| expected[at] & 0xc0 != 0x80;
+    if common < WIDTH * 3 / 4 { 0 } else { (0..=common - WIDTH / 4).rfind(is_letter_start).unwrap_or(0) }
+}
+
 impl<'a> Matcher<'a> {
+    /// What a row quotes. Its margins stay where they can be the difference.
+    fn quoted(&self, row: &Row<'_, 'a>) -> &'a [u8] {
+        let text = match *row {
+            Row::Same(number) | Row::Actual(number) => &self.input.text[self.input.line(number)],
+            Row::Expected(pattern) => pattern.text,
+            Row::Gap => b"",
+        };
+        let text = text.strip_suffix(b"\n").unwrap_or(text);
+        if self.options.strict_whitespace { text } else { trim_end(trim_start(text)) }
+    }
+
     fn fits(&mut self, pattern: &Pattern<'a>, number: usize) -> bool {
         let line = self.input.line(number);
         let line = line.start..line.end - usize::from(self.input.text[line].ends_with(b"\n"));
@@ -84,7 +112,11 @@ impl<'a> Matcher<'a> {
         let around = |line: usize| {
             before(line).chain([Row::Expected(pattern), Row::Actual(line)]).chain(same(line + 1..line + 2))
         };
-        match (pattern.kind(), mismatch.actual.as_ref().map(|actual| actual.line as usize)) {
+        // A guess on the line of the previous match would blame a line that is right.
+        let is_taken = mismatch.fault != Fault::Excluded && within.start > self.input.line(from).start;
+        let actual = mismatch.actual.as_ref().map(|actual| actual.line as usize);
+        let actual = actual.filter(|&line| line > from || !is_taken);
+        match (pattern.kind(), actual) {
             (Kind::Next | Kind::Empty, _) if mismatch.fault != Fault::OnSameLine => {
                 let (script, mut rows): (_, Vec<_>) = (self.script, before(from + 1).collect());
                 let later = &script.patterns[script.patterns.element_offset(pattern).unwrap_or_default()..];
@@ -96,9 +128,16 @@ impl<'a> Matcher<'a> {
                     &later.take(COMPARED).collect::<Vec<_>>(),
                     from + 1..end.min(from + 1 + COMPARED),
                 ));
+                let last = rows.iter().filter_map(Row::line).max().unwrap_or(from);
+                if let Some(line) = actual.filter(|&line| mismatch.fault == Fault::NotOnNextLine && line > last) {
+                    rows.extend((line > last + 1).then_some(Row::Gap));
+                    rows.push(Row::Same(line));
+                }
                 rows
             }
-            (Kind::Next | Kind::Empty | Kind::Same, _) => around(from).collect(),
+            (Kind::Same, _) if mismatch.fault != Fault::NotOnSameLine => {
+                before(from + 1).chain([Row::Expected(pattern)]).collect()
+            }
             (_, Some(line)) if line > from + CONTEXT + 1 => {
                 [Row::Same(from), Row::Gap].into_iter().chain(around(line)).collect()
             }
@@ -123,19 +162,29 @@ impl<'a> Matcher<'a> {
         );
         printer.paint(RED, "error: ");
         printer.paint(BOLD, format!("{}{count}\n", mismatch.message()));
-        for row in self.rows(pattern, mismatch, within) {
-            let line = |sign, number| {
-                format!("{sign} {number:>6} | {}\n", shown(&self.input.text[self.input.line(number)]))
+        let rows = self.rows(pattern, mismatch, within);
+        let expected = rows.iter().position(|row| matches!(row, Row::Expected(_)));
+        let actual = rows.iter().position(|row| matches!(row, Row::Actual(_)));
+        let hidden = expected
+            .zip(actual)
+            .map_or(0, |(expected, actual)| hidden_start(self.quoted(&rows[expected]), self.quoted(&rows[actual])));
+        for (place, row) in rows.iter().enumerate() {
+            let text = match self.quoted(row) {
+                text if hidden > 0 && [expected, actual].contains(&Some(place)) => {
+                    format!("…{}", shown(&text[hidden..]))
+                }
+                text => shown(text),
             };
             match row {
-                Row::Same(number) => printer.write(line(' ', number)),
-                Row::Actual(number) => printer.paint(GREEN, line('+', number)),
+                Row::Same(number) => printer.write(format!("  {number:>6} | {text}\n")),
+                Row::Actual(number) => printer.paint(GREEN, format!("+ {number:>6} | {text}\n")),
                 Row::Gap => printer.write("         ⋮\n"),
                 Row::Expected(pattern) => {
                     let text = match pattern.kind() {
                         Kind::Empty => "(an empty line)".to_owned(),
-                        Kind::Not => format!("(not: {})", shown(pattern.text)),
-                        _ => shown(pattern.text),
+                        Kind::Not => format!("(not: {text})"),
+                        Kind::Same => format!("(on the same line: {text})"),
+                        _ => text,
                     };
                     printer.paint(RED, format!("-        | {text}\n"));
                 }

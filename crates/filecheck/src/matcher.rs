@@ -12,7 +12,7 @@ use crate::pattern::{Capture, Pattern};
 use crate::report::Report;
 use crate::scan::{Complaint, Kind};
 use crate::script::{Script, Step};
-use crate::variables::Variables;
+use crate::variables::{Earlier, Variables};
 use crate::{Options, Outcome};
 
 /// Where it matched. The error is why the pattern could not be tried.
@@ -26,6 +26,8 @@ pub struct Matcher<'a> {
     pub report: Report,
     /// What the last match captured.
     pub captured: Vec<(Capture, Range<usize>)>,
+    /// What those captures replaced.
+    pub replaced: Vec<Earlier<'a>>,
     /// The last regex, as text and as read. They are kept for their memory.
     source: Vec<u8>,
     regex: Regex,
@@ -45,6 +47,7 @@ pub fn run<'a>(
         variables,
         report: Report::new(printer),
         captured: Vec::new(),
+        replaced: Vec::new(),
         source: Vec::new(),
         regex: Regex::default(),
     };
@@ -129,15 +132,16 @@ impl<'a> Matcher<'a> {
     }
 
     fn search(&mut self, pattern: &Pattern<'a>, within: Range<usize>) -> Search<'a> {
+        self.replaced.clear();
         let found = self.peek(pattern, within)?;
         for (capture, range) in &self.captured {
             let text = &self.input.text[range.clone()];
-            if capture.is_number {
+            self.replaced.push(if capture.is_number {
                 let value = self.variables.numbers[capture.id as usize].format.read(text);
-                self.variables.set_number(capture.id as usize, value, self.options.dialect);
+                self.variables.set_number(capture.id as usize, value, self.options.dialect)
             } else {
-                self.variables.set_text(capture.id as usize, text);
-            }
+                self.variables.set_text(capture.id as usize, text)
+            });
         }
         Ok(found)
     }

@@ -111,6 +111,8 @@ impl<'a> Matcher<'a> {
         let ((_, document, at), count) = (self.script.locate(pattern.text), pattern.directive.count);
         let is_misplaced = matches!(fault, Fault::OnSameLine | Fault::NotOnNextLine | Fault::NotOnSameLine);
         let directive = &pattern.directive;
+        // The pattern was sought with the values from before its own captures.
+        self.variables.exchange(&mut self.replaced);
         let mismatch = Mismatch {
             directive: lossy(&if is_misplaced {
                 join![directive.prefix, directive.suffix()]
@@ -133,6 +135,7 @@ impl<'a> Matcher<'a> {
             let diff = self.diff(pattern, &mismatch, within);
             self.report.diffs.write(diff);
         }
+        self.variables.exchange(&mut self.replaced);
         self.report.mismatches.push(mismatch);
     }
 

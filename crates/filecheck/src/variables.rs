@@ -23,6 +23,12 @@ pub struct Number<'a> {
     pub value: Option<Integer>,
 }
 
+/// What a variable, by its id, held before it was set.
+pub enum Earlier<'a> {
+    Text(usize, Option<&'a [u8]>),
+    Number(usize, Option<Integer>),
+}
+
 #[derive(Default)]
 pub struct Variables<'a> {
     pub texts: Vec<Text<'a>>,
@@ -85,15 +91,29 @@ impl<'a> Variables<'a> {
         })
     }
 
-    pub fn set_text(&mut self, id: usize, value: &'a [u8]) {
-        if self.texts[id].value.replace(value).is_none() {
+    pub fn set_text(&mut self, id: usize, value: &'a [u8]) -> Earlier<'a> {
+        let earlier = self.texts[id].value.replace(value);
+        if earlier.is_none() {
             self.scoped_texts.push(id);
         }
+        Earlier::Text(id, earlier)
     }
 
-    pub fn set_number(&mut self, id: usize, value: Integer, dialect: Dialect) {
-        if self.numbers[id].value.replace(value).is_none() && dialect != Dialect::Llvm19 {
+    pub fn set_number(&mut self, id: usize, value: Integer, dialect: Dialect) -> Earlier<'a> {
+        let earlier = self.numbers[id].value.replace(value);
+        if earlier.is_none() && dialect != Dialect::Llvm19 {
             self.scoped_numbers.push(id);
+        }
+        Earlier::Number(id, earlier)
+    }
+
+    /// Brings the earlier values back. A second call undoes the first.
+    pub fn exchange(&mut self, values: &mut [Earlier<'a>]) {
+        for earlier in values {
+            match earlier {
+                Earlier::Text(id, value) => std::mem::swap(&mut self.texts[*id].value, value),
+                Earlier::Number(id, value) => std::mem::swap(&mut self.numbers[*id].value, value),
+            }
         }
     }
 

@@ -28,6 +28,46 @@ fn a_diff_shows_lines_that_changed_came_or_went() {
     assert!(rows("f:\nload r1\nstore\nret\n").starts_with("-        | add [[R]], 1\n       3 | store\n"));
 }
 
+fn diff(checks: &str, input: &str, options: &[&str]) -> String {
+    let text = run(checks, input, &[options, &["--diff"]].concat()).1;
+    text.split_once('\n').unwrap().1.to_owned()
+}
+
+#[test]
+fn a_diff_does_not_blame_the_previous_match() {
+    assert_eq!(diff("CHECK: abc\nCHECK: x\n", "abc\n", &[]), "       1 | abc\n-        | x\n");
+    assert_eq!(diff("CHECK: a\nCHECK-NEXT: b\n", "a b\n", &[]), "       1 | a b\n-        | b\n");
+    assert_eq!(
+        diff("CHECK: a\nCHECK-SAME: b\n", "a\nb\n", &[]),
+        "       1 | a\n-        | (on the same line: b)\n+      2 | b\n"
+    );
+}
+
+#[test]
+fn a_diff_shows_a_difference_in_the_margins_or_far_to_the_right() {
+    assert_eq!(
+        diff("CHECK:a\nCHECK-NEXT: b\n", "a\n  b \n", &["--strict-whitespace", "--match-full-lines"]),
+        "       1 | a\n-        |  b\n+      2 |   b·\n"
+    );
+    let (long, end) = ("x".repeat(300), "x".repeat(50));
+    assert_eq!(
+        diff(&format!("CHECK: a\nCHECK-NEXT: {long}1\n"), &format!("a\n{long}2\n"), &[]),
+        format!("       1 | a\n-        | …{end}1\n+      2 | …{end}2\n")
+    );
+}
+
+#[test]
+fn a_diff_shows_a_match_on_a_far_line() {
+    let text = diff("CHECK: a\nCHECK-NEXT: b\n", &format!("a\n{}b\n", "x\n".repeat(30)), &[]);
+    assert!(text.ends_with("+      2 | x\n         ⋮\n      32 | b\n"), "{text}");
+}
+
+#[test]
+fn a_diff_shows_the_values_that_were_sought() {
+    let text = diff("CHECK: [[R:r.]]\nCHECK-NEXT: [[R]] to [[R:r.]]\n", "r1\nnop\nr1 to r2\n", &[]);
+    assert!(text.ends_with("+      2 | nop\n       3 | r1 to r2\n  with R = r1\n"), "{text}");
+}
+
 #[test]
 fn a_diff_changes_no_verdict() {
     for seed in 0..3000 {

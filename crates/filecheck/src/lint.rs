@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::document::{Document, Level, Printer, offset, trim_start};
+use crate::document::{Document, Level, Printer, offset};
 use crate::scan::{Head, SUFFIXES, head, is_in_word};
 use crate::{File, Options};
 
@@ -29,32 +29,69 @@ const MEANT: [&str; 16] = [
     "SKIP",
 ];
 
+/// Words that sentences have, and that code seldom has.
+const ENGLISH: &str = "about after also always an are be because been before but by can cannot could did does doesn't \
+    don't each has have here it its like lines may must only should that the then there these they this those uses \
+    was we when whether which will won't would";
+/// These are code too, but not as a pattern's first word.
+const OPENERS: &str =
+    "a all and as at both directive directives for if in is line no of on or prefix so with";
+
 type Words<'a> = BTreeSet<&'a str>;
 
 fn split_word(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().take_while(|&byte| is_in_word(byte)).count())
 }
 
-/// The lists that follow `-check-prefix` and `-check-prefixes` in the text.
-fn prefix_lists(text: &str) -> impl Iterator<Item = &str> {
-    text.split("-check-prefix").skip(1).filter_map(|rest| {
+/// The lists that follow an option in the text, whether or not its name goes on with `es`.
+fn lists<'a>(text: &'a str, option: &'static str) -> impl Iterator<Item = &'a str> {
+    text.split(option).skip(1).filter_map(|rest| {
         let rest = rest.strip_prefix("es").unwrap_or(rest).trim_start_matches(['=', ' ', '\t', '"', '\'']);
-        rest.split([' ', '\t', '"', '\'', '|', ';', '\r', '\n']).next()
+        rest.split(|letter| " \t\"'`|;&)<>\r\n".contains(letter)).next()
     })
 }
 
-/// lit's commands in the file, with their continued lines joined.
+fn prefix_lists(text: &str) -> impl Iterator<Item = &str> {
+    lists(text, "-check-prefix")
+}
+
+/// lit's commands in the file, with their continued lines joined as lit joins them.
 fn commands(text: &str) -> String {
-    let command = |line| {
-        ["RUN:", "DEFINE:"]
-            .iter()
-            .find_map(|keyword| str::split_once(line, keyword))
-            .map(|(_, rest)| rest.trim())
+    let command = |line: &'_ str| {
+        let (rest, joint) = [("RUN:", ""), ("DEFINE:", " ")]
+            .into_iter()
+            .find_map(|(keyword, joint)| Some((line.split_once(keyword)?.1.trim_end(), joint)))?;
+        Some(rest.strip_suffix('\\').map_or([rest, "\n"], |start| [start, joint]).concat())
     };
-    text.lines()
-        .filter_map(command)
-        .flat_map(|line| line.strip_suffix('\\').map_or([line, "\n"], |start| [start, " "]))
-        .collect()
+    text.lines().filter_map(command).collect()
+}
+
+/// Whether what follows a prefix without a colon reads as a sentence about it, and not as a pattern.
+fn is_prose(rest: &str) -> bool {
+    let is_among = |list: &str, word: &str| list.split(' ').any(|known| known == word);
+    let mut words = rest.split_whitespace().map(|word| word.trim_matches(['(', ',', '.', ':']));
+    let opens = words.clone().next().is_some_and(|first| is_among(OPENERS, first));
+    let ends = rest.trim_end().strip_suffix(['.', '?']).is_some_and(|start| !start.ends_with(['.', ' ']));
+    !has_block(rest) && !rest.contains('%') && (opens || ends || words.any(|word| is_among(ENGLISH, word)))
+}
+
+fn has_block(text: &str) -> bool {
+    text.contains("{{") || text.contains("[[")
+}
+
+/// Where a directive may start in the line, and whether that is in a comment.
+fn starts(line: &str, semicolon_comments: bool) -> impl Iterator<Item = (&str, bool)> {
+    let line = line.trim_start_matches(['\u{feff}', ' ', '\t']);
+    let start = line.trim_start_matches([';', '#', '/', '*', '!', '@', '%', '-', '<', ' ', '\t']);
+    let lead = &line[..line.len() - start.len()];
+    // Outside a comment it may be a label, or a key of YAML.
+    let is_comment = lead.contains([';', '#', '/', '*', '!', '@']);
+    // `#include`, `@global` and `*pointer` start code, and a comment may follow that.
+    let is_code = !lead.contains([';', '/']) && !(is_comment && lead.ends_with([' ', '\t']));
+    let marks = ["//", "/*", "# ", ";"].into_iter().filter(|&mark| mark != ";" || semicolon_comments);
+    let trailing = marks.filter_map(|mark| start.find(mark)).min().filter(|_| is_code);
+    let trailing = trailing.map(|at| (start[at..].trim_start_matches([';', '#', '/', '*', ' ', '\t']), true));
+    [(start, is_comment)].into_iter().chain(trailing)
 }
 
 struct Prefixes<'a> {
@@ -91,13 +128,7 @@ impl<'a> Prefixes<'a> {
             line.contains("| FileCheck") && !line.contains("RUN:") && prefix_lists(line).next().is_none()
         };
         dormant.extend(text.lines().any(is_switched_off).then_some("CHECK"));
-        dormant.extend(
-            commands
-                .split("-comment-prefixes")
-                .skip(1)
-                .flat_map(|rest| rest[rest.len().min(1)..].split([' ', '\n']).next())
-                .flat_map(|list| list.split(',')),
-        );
+        dormant.extend(lists(commands, "-comment-prefix").flat_map(|list| list.split(',')));
         Self { enabled, dormant, is_open }
     }
 
@@ -116,11 +147,16 @@ fn stem(word: &str) -> &str {
         .unwrap_or(word)
 }
 
+/// Whether they differ only in digits.
+fn is_sibling(one: &str, other: &str) -> bool {
+    let is_letter = |byte: &u8| !byte.is_ascii_digit();
+    one.bytes().filter(is_letter).eq(other.bytes().filter(is_letter))
+}
+
 /// Whether one slip of the fingers turns the one into the other. `GFX9` and `GFX8` are two prefixes.
 fn is_slip(typed: &str, meant: &str) -> bool {
-    let letters = |word: &str| word.bytes().filter(|byte| !byte.is_ascii_digit()).collect::<Vec<u8>>();
     meant.len() > 2
-        && letters(typed) != letters(meant)
+        && !is_sibling(typed, meant)
         && strsim::osa_distance(&typed.to_uppercase(), &meant.to_uppercase()) <= 1
 }
 
@@ -142,9 +178,9 @@ fn judge<'a>(word: &'a str, rest: &'a str, prefixes: &Prefixes<'a>) -> Option<Fa
         let is_directive =
             matches!(head(b"", &mut join![word[stem.len()..], rest].as_slice()), Some(Head::Good(_)))
                 || has_colon;
-        // "CHECK that it works" is a sentence.
-        let is_prose = stem == word
-            && rest.starts_with(' ')
+        // A prefix such as `X86` is also a name, so two plain words after it are no pattern yet.
+        let is_name = stem == word
+            && !word.starts_with("CHECK")
             && rest
                 .split_whitespace()
                 .take(3)
@@ -153,10 +189,14 @@ fn judge<'a>(word: &'a str, rest: &'a str, prefixes: &Prefixes<'a>) -> Option<Fa
             () if stem == word && is_suffix(next.0) && next.1.starts_with(':') => {
                 Some(Fault::Wrong(format!("`{}` is not a suffix here; did you mean `{word}-{0}:`?", next.0)))
             }
-            () if is_directive || is_prose || (stem == word && !rest.starts_with([' ', '\t', ';', '{'])) => {
+            () if is_directive
+                || is_name
+                || is_prose(rest)
+                || (stem == word && !rest.starts_with([' ', '\t', ';', '{'])) =>
+            {
                 None
             }
-            () if stem == word && (rest.trim().is_empty() || rest.starts_with(" = ")) => None,
+            () if stem == word && (rest.trim().is_empty() || rest.trim_start().starts_with("= ")) => None,
             () => Some(Fault::Wrong(format!("`{word}` needs a colon right after it to be a directive"))),
         };
     }
@@ -167,7 +207,7 @@ fn judge<'a>(word: &'a str, rest: &'a str, prefixes: &Prefixes<'a>) -> Option<Fa
     if !has_colon || prefixes.dormant.contains(stem) || word.split('-').any(|part| MEANT.contains(&part)) {
         return None;
     }
-    if let Some((prefix, tail)) = prefixes.split(word).filter(|_| stem == word) {
+    if let Some((prefix, tail)) = prefixes.split(word).filter(|(_, tail)| stem == word && !tail.is_empty()) {
         if let Some((suffix, _)) = SUFFIXES.iter().find(|(suffix, _)| {
             (is_slip(tail.trim_start_matches(['-', '_']), suffix) && (suffix.len() > 3 || tail.len() <= 4))
                 || tail[1..] == **suffix
@@ -208,34 +248,33 @@ pub fn report(options: &Options, file: &File, printer: &mut Printer) {
     }
     let prefixes = Prefixes::new(&text, &commands, given);
     let (mut faults, mut strangers) = (BTreeMap::new(), BTreeMap::<&str, (&str, usize, bool)>::new());
+    // In C and its like, a semicolon ends a statement.
+    let first_command = text.lines().find(|line| line.contains("RUN:"));
+    let semicolon_comments = !first_command.is_some_and(|line| line.trim_start().starts_with(['/', '*']));
     for line in text.lines().filter(|line| !line.contains("RUN:") && !line.contains("COM:")) {
-        let line = &line[line.len() - trim_start(line.as_bytes()).len()..];
-        let start =
-            line.trim_start_matches(['\u{feff}', ';', '#', '/', '*', '!', '@', '%', '-', '<', ' ', '\t']);
-        // Outside a comment it may be a label, or a key of YAML.
-        let is_comment = line[..line.len() - start.len()].contains([';', '#', '/', '*', '!', '@']);
-        // After code, a comment's mark has a blank on each side.
-        let trailing = ["; ", "// ", "# "]
-            .iter()
-            .filter_map(|mark| line.split_once(mark))
-            .map(|(_, comment)| comment.trim_start())
-            .next();
-        let comment = if is_comment { start } else { trailing.unwrap_or(start) };
-        let (word, rest) = split_word(comment);
-        match judge(word, rest, &prefixes) {
-            Some(Fault::Wrong(message))
-                if is_comment || trailing.is_some() || rest.starts_with(':') || stem(word) != word =>
-            {
-                drop(faults.insert(offset(text.as_bytes(), word.as_bytes()), (word.len(), message)))
+        for (start, is_comment) in starts(line, semicolon_comments) {
+            let (word, rest) = split_word(start);
+            match judge(word, rest, &prefixes) {
+                Some(Fault::Wrong(message)) if is_comment || rest.starts_with(':') || stem(word) != word => {
+                    faults.insert(offset(text.as_bytes(), word.as_bytes()), (word.len(), message));
+                }
+                Some(Fault::Stranger(prefix, has_suffix)) if is_comment || has_suffix => {
+                    let (_, count, is_sure) = strangers.entry(prefix).or_insert((word, 0, false));
+                    let is_kin = |known: &&str| {
+                        (known.len() > 3 && is_slip(prefix, known))
+                            || (is_sibling(prefix, known) && !is_prose(rest))
+                    };
+                    *count += 1;
+                    *is_sure |= has_suffix
+                        || prefix.starts_with("CHECK")
+                        || has_block(rest)
+                        || prefixes.enabled.iter().any(is_kin);
+                }
+                // A comment's mark further on is a part of this directive's pattern.
+                None if rest.starts_with([':', '{']) && prefixes.enabled.contains(stem(word)) => {}
+                _ => continue,
             }
-            Some(Fault::Stranger(prefix, has_suffix)) if is_comment || has_suffix => {
-                let (_, count, is_sure) = strangers.entry(prefix).or_insert((word, 0, false));
-                *count += 1;
-                *is_sure |= has_suffix
-                    || prefix.starts_with("CHECK")
-                    || prefixes.enabled.iter().any(|known| known.len() > 3 && is_slip(prefix, known));
-            }
-            _ => {}
+            break;
         }
     }
     for (prefix, (word, count, _)) in strangers.into_iter().filter(|(_, (.., is_sure))| *is_sure) {

@@ -119,6 +119,10 @@ fn the_lint_finds_what_checks_nothing_and_leaves_the_rest() {
         ("; CHECK-NEXT ret void", "needs a colon"),
         ("; CHECK %x = add", "needs a colon"),
         ("  ret ; GFX9-NOT : nop", "needs a colon"),
+        ("foo(); // CHEKC: a", "did you mean `CHECK:`"),
+        ("@g = global i8 0 ; CHEKC: a", "did you mean `CHECK:`"),
+        ("// CHECK ret void", "needs a colon"),
+        ("; GFX11: v_nop", "no RUN line enables `GFX11`"),
         ("; GFX10-NEXT: a\n; GFX10: b", "no RUN line enables `GFX10`, so its 2 directives check nothing"),
     ] {
         let (code, text) = run(&format!("{run_line}{line}\n"), "", &["--lint"]);
@@ -126,4 +130,20 @@ fn the_lint_finds_what_checks_nothing_and_leaves_the_rest() {
     }
     let fine = "; CHECK: a\n; GFX9-COUNT-2: b\n; CHECK{LITERAL}: c\n; CHECK that it works\n; Check: it\n; NOTE: x\n; TODO-CHECK: y\n; OFF-NEXT: z\n; COM: CHECK x1\n";
     assert_eq!(run(&format!("{run_line}{fine}"), "", &["--lint"]), (0, String::new()));
+}
+
+#[test]
+fn the_lint_passes_over_code_prose_and_the_shell() {
+    for file in [
+        "// RUN: cc | FileCheck %s\na(); CHECK (x);\n",
+        "; RUN: FileCheck %s\n; CHECK-NEXT is used here, since order matters\n; CHECK-EMPTY must have no pattern\n",
+        "; RUN: FileCheck %s --check-prefix=GFX9\n; GFX9 doesn't have v_nop\n; GFX11: this has no such thing\n",
+        "; RUN: (llc | FileCheck %s --check-prefix=A)\n; A-NEXT: a\n",
+        "; RUN: FileCheck %s --check-prefix=A&& true\n; A-NEXT: a\n",
+        "; RUN: FileCheck %s --check-prefixes=A,\\\n; RUN:B\n; B-NEXT: a\n",
+        "; RUN: FileCheck %s --comment-prefixesé\n",
+        "# RUN: FileCheck %s\nCHECK: nop ; OTHER-NEXT: a\n",
+    ] {
+        assert_eq!(run(file, "", &["--lint"]), (0, String::new()), "{file}");
+    }
 }

@@ -82,8 +82,10 @@ pub fn escape(text: &[u8], regex: &mut Vec<u8>) {
 pub fn find_bytes(text: &[u8], bytes: &[u8]) -> Option<usize> {
     let Some(&first) = bytes.first() else { return Some(0) };
     let near = text.len().min(64);
-    let mut starts = memchr::memchr_iter(first, &text[..near]);
-    starts
-        .find(|&at| text[at..].starts_with(bytes))
+    // After a line feed and an indent, it is too near even for `memchr`.
+    let next = text.iter().take(4).position(|&byte| byte == first);
+    let is_start = |&at: &usize| text[at..].starts_with(bytes);
+    next.filter(is_start)
+        .or_else(|| memchr::memchr_iter(first, &text[..near]).find(is_start))
         .or_else(|| Some(near + memchr::memmem::find(&text[near..], bytes)?))
 }

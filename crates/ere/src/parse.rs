@@ -199,7 +199,7 @@ impl Parser<'_> {
         let plain = if self.ignore_case {
             0
         } else {
-            self.rest.iter().take_while(|&&byte| SYNTAX[usize::from(byte)] < 2).count()
+            self.rest.iter().position(|&byte| SYNTAX[usize::from(byte)] == 2).unwrap_or(self.rest.len())
         };
         let plain = plain - usize::from(plain > 0 && is_repeat(&self.rest[plain..]));
         if plain > 0 {

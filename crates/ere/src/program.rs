@@ -157,6 +157,7 @@ impl Program {
     }
 
     /// Where the choice, the loop or the single operation at `pc` ends.
+    #[inline]
     pub fn end_of(&self, pc: usize) -> usize {
         match self.ops[pc] {
             Op::Either { second, .. } => match self.ops[pc + second - 1] {

@@ -41,7 +41,7 @@ impl Landmark {
         let at = from + crate::find_bytes(text.get(from..)?, &program.bytes[self.bytes.clone()])?;
         self.allows = Some(at - self.least);
         let first = start.max(at.saturating_sub(self.most));
-        Some(if self.is_on_first_line { line_start(text, first..at) } else { first })
+        Some(if self.is_on_first_line && first < at { line_start(text, first..at) } else { first })
     }
 }
 
@@ -136,7 +136,18 @@ pub(crate) fn search<'m>(
     let Memory { trail, landmarks, groups } = memory;
     groups.clear();
     groups.resize(if wants_groups { program.groups + 1 } else { 1 }, None);
-    find_landmarks(program, landmarks);
+    // Most searches end at the first try, and a text at the very start is landmark enough for that.
+    landmarks.clear();
+    if let Some(Op::Text(bytes)) = program.ops.iter().find(|op| !matches!(op, Op::Open(_))) {
+        landmarks.push(Landmark {
+            bytes: bytes.clone(),
+            least: 0,
+            most: 0,
+            is_on_first_line: true,
+            allows: None,
+        });
+    }
+    let first_try_for_all = if landmarks.is_empty() { 0 } else { 2 };
     let (mut walker, mut backtracker) = (Walker::new(program, text, trail), Backtracker::new(program, text));
     let (mut scanner, mut scanned) = (None, 0);
     let (mut start, mut tries) = (0, 0);
@@ -144,7 +155,10 @@ pub(crate) fn search<'m>(
     let mut origin = Some(0);
     while start <= text.len() {
         let before = start;
-        // Most searches end at the first try. The longer one goes on, the more landmarks it heeds.
+        if tries == first_try_for_all {
+            find_landmarks(program, landmarks);
+        }
+        // The longer a search goes on, the more landmarks it heeds.
         for landmark in landmarks.iter_mut().take(1 + tries / 2) {
             let Some(next) = landmark.next(program, text, start) else { return Ok(None) };
             start = next;

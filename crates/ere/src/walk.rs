@@ -138,13 +138,12 @@ impl<'a> Walker<'a> {
             let mut ahead = self.program.ops[way.pc..ops.end].iter();
             if let Some(Op::Text(bytes)) = ahead.find(|op| !matches!(op, Op::Open(_) | Op::Close(_))) {
                 let wanted = &self.program.bytes[bytes.clone()];
-                let fits = |at: usize| {
-                    self.text.get(at) == wanted.first()
-                        && self.text.get(at + wanted.len() - 1) == wanted.last()
-                };
-                while way.last > way.first && !fits(way.last) {
-                    way.last -= 1;
-                }
+                let (first, last) = (wanted[0], wanted[wanted.len() - 1]);
+                let firsts = &self.text[way.first..];
+                let lasts = firsts.get(wanted.len() - 1..).unwrap_or_default();
+                let count = lasts.len().min(way.last - way.first + 1);
+                let mut places = firsts[..count].iter().zip(&lasts[..count]);
+                way.last = way.first + places.rposition(|pair| pair == (&first, &last)).unwrap_or(0);
             }
             next = (way.pc, way.last, way.anchors);
             if way.last > way.first {
@@ -166,18 +165,21 @@ impl<'a> Walker<'a> {
         while pc != stop {
             let mut later = |pc, first, last| self.trail.pending.push(Pending { pc, first, last, anchors });
             let passed = if anchors.0 == at { anchors.1 } else { Passed::default() };
-            let is_hindered = passed != Passed::default();
             match &program.ops[pc] {
                 Op::Text(bytes) => {
-                    at = text[at..].starts_with(&program.bytes[bytes.clone()]).then_some(at + bytes.len())?
+                    let wanted = &program.bytes[bytes.clone()];
+                    let is_there = text.get(at) == wanted.first()
+                        && (wanted.len() == 1 || text[at..].starts_with(wanted));
+                    at = is_there.then_some(at + wanted.len())?
                 }
                 &Op::Run { ref set, mut min, max, slot } => {
+                    let is_hindered = passed != Passed::default();
                     if is_hindered && min == 0 {
                         later(pc + 1, at, at);
                         min = 1;
                     }
-                    let first =
-                        (set.span(&text[at..], min) == usize::from(min)).then_some(at + usize::from(min))?;
+                    let first = at + usize::from(min);
+                    text.get(at..first)?.iter().all(|&byte| set.has(byte)).then_some(())?;
                     let mut last = first;
                     if min < max {
                         if max == UNBOUNDED {

@@ -129,7 +129,9 @@ impl<'a> Matcher<'a> {
                     from + 1..end.min(from + 1 + COMPARED),
                 ));
                 let last = rows.iter().filter_map(Row::line).max().unwrap_or(from);
-                if let Some(line) = actual.filter(|&line| mismatch.fault == Fault::NotOnNextLine && line > last) {
+                if let Some(line) =
+                    actual.filter(|&line| mismatch.fault == Fault::NotOnNextLine && line > last)
+                {
                     rows.extend((line > last + 1).then_some(Row::Gap));
                     rows.push(Row::Same(line));
                 }
@@ -165,9 +167,9 @@ impl<'a> Matcher<'a> {
         let rows = self.rows(pattern, mismatch, within);
         let expected = rows.iter().position(|row| matches!(row, Row::Expected(_)));
         let actual = rows.iter().position(|row| matches!(row, Row::Actual(_)));
-        let hidden = expected
-            .zip(actual)
-            .map_or(0, |(expected, actual)| hidden_start(self.quoted(&rows[expected]), self.quoted(&rows[actual])));
+        let hidden = expected.zip(actual).map_or(0, |(expected, actual)| {
+            hidden_start(self.quoted(&rows[expected]), self.quoted(&rows[actual]))
+        });
         for (place, row) in rows.iter().enumerate() {
             let text = match self.quoted(row) {
                 text if hidden > 0 && [expected, actual].contains(&Some(place)) => {

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use memchr::memmem::Finder;
 use whobroke_model::ExcerptLine;
 
 pub const BOLD: &str = "\x1b[1m";
@@ -40,51 +41,29 @@ pub fn offset(text: &[u8], part: &[u8]) -> usize {
     part.as_ptr().addr().wrapping_sub(text.as_ptr().addr())
 }
 
+/// Takes out the first byte of each such pair, and if its bytes are the same, all but one of their run.
+fn squeeze(text: &mut Vec<u8>, pair: [u8; 2]) {
+    let (finder, mut kept, mut start) = (Finder::new(&pair), 0, 0);
+    while let Some(length) = finder.find(&text[start..]) {
+        text.copy_within(start..start + length, kept);
+        (kept, start) = (kept + length, start + length + 1);
+        while text[start..].starts_with(&pair) {
+            start += 1;
+        }
+    }
+    text.drain(kept..start);
+}
+
 /// Turns CRLF into LF and, unless `is_strict`, each run of blanks into a space.
 pub fn fold_blanks(text: &mut Vec<u8>, is_strict: bool) {
-    if memchr::memchr(b'\r', text).is_some() {
-        let (mut kept, mut start) = (0, 0);
-        while start < text.len() {
-            let end =
-                memchr::memmem::find(&text[start..], b"\r\n").map_or(text.len(), |length| start + length);
-            text.copy_within(start..end, kept);
-            (kept, start) = (kept + end - start, end + 1);
-        }
-        text.truncate(kept);
-    }
+    squeeze(text, *b"\r\n");
     if is_strict {
         return;
     }
-    const ONES: u64 = u64::MAX / 255;
-    // The high bit of each byte that is the given one.
-    let where_is = |word: u64, byte: u8| {
-        let other = word ^ (ONES * u64::from(byte));
-        !(((other & (ONES * 0x7f)) + ONES * 0x7f) | other) & (ONES * 0x80)
-    };
-    let (mut kept, mut at, mut was_blank) = (0, 0, false);
-    while let Some(&word) = text[at..].first_chunk() {
-        let word = u64::from_le_bytes(word);
-        let tabs = where_is(word, b'\t');
-        let (blanks, word) = (tabs | where_is(word, b' '), word ^ ((tabs >> 7) * u64::from(b'\t' ^ b' ')));
-        let repeats = blanks & (blanks << 8 | u64::from(was_blank) << 7);
-        if repeats == 0 {
-            text[kept..kept + 8].copy_from_slice(&word.to_le_bytes());
-            kept += 8;
-        } else {
-            for (byte, repeat) in word.to_le_bytes().into_iter().zip(repeats.to_le_bytes()) {
-                text[kept] = byte;
-                kept += usize::from(repeat == 0);
-            }
-        }
-        (at, was_blank) = (at + 8, blanks >> 63 == 1);
+    if let Some(first) = memchr::memchr(b'\t', text) {
+        text[first..].iter_mut().for_each(|byte| *byte = if *byte == b'\t' { b' ' } else { *byte });
     }
-    for at in at..text.len() {
-        let is_blank = is_blank(&text[at]);
-        text[kept] = if is_blank { b' ' } else { text[at] };
-        kept += usize::from(!(is_blank && was_blank));
-        was_blank = is_blank;
-    }
-    text.truncate(kept);
+    squeeze(text, *b"  ");
 }
 
 pub struct Document<'a> {
@@ -166,6 +145,10 @@ impl Printer {
         self.bytes.extend_from_slice(text.as_ref());
     }
 
+    pub fn repeat(&mut self, byte: u8, count: usize) {
+        self.bytes.resize(self.bytes.len() + count, byte);
+    }
+
     pub fn switch(&mut self, colour: &str) {
         if self.has_colour {
             self.write(colour);
@@ -210,6 +193,9 @@ impl Printer {
 
 /// The line, with each byte repeated up to the next tab stop where `source` has a tab.
 fn with_tabs_spread(line: &[u8], source: &[u8]) -> Vec<u8> {
+    if !source.contains(&b'\t') {
+        return join![line, "\n"];
+    }
     let mut spread = Vec::with_capacity(line.len() + 1);
     for (place, &byte) in line.iter().enumerate() {
         if source.get(place) == Some(&b'\t') {
@@ -239,7 +225,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn folding_eight_bytes_at_a_time_is_folding_one() {
+    fn folding_runs_is_folding_byte_by_byte() {
         let mut chance = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let mut text: Vec<u8> =

@@ -116,6 +116,14 @@ struct Sheet<'a> {
 }
 
 impl Sheet<'_> {
+    fn margin(&self, text: &str, end: &str, printer: &mut Printer) {
+        printer.switch(GREY);
+        printer.repeat(b' ', self.width.saturating_sub(text.len()));
+        printer.write(text);
+        printer.write(end);
+        printer.switch(RESET);
+    }
+
     /// Lines must come in order.
     fn line(&mut self, number: usize, printer: &mut Printer) {
         while let Some(next) = self.waiting.pop_if(|next| self.placed[*next].start.0 <= number) {
@@ -124,13 +132,13 @@ impl Sheet<'_> {
         self.begun.retain(|&one| self.placed[one].last_line >= number);
         let (text, here) =
             (&self.input.text[self.input.line(number)], self.begun.iter().map(|&one| &self.placed[one]));
-        printer.paint(GREY, format!("{number:>0$}: ", self.width));
+        self.margin(itoa::Buffer::new().format(number), ": ", printer);
         printer.switch(BOLD);
-        let shown = text.strip_suffix(b"\n").map_or_else(|| text.to_vec(), |line| join![line, " "]);
+        let shown = text.strip_suffix(b"\n").map_or([text, b""], |line| [line, b" "]);
         if self.is_verbose && printer.has_colour {
             let mut was_matched = false;
             printer.switch(ON_CYAN);
-            for (column, byte) in (1..).zip(shown) {
+            for (column, &byte) in (1..).zip(shown.into_iter().flatten()) {
                 let is_matched = here
                     .clone()
                     .any(|one| one.annotation.mark == Mark::Found && one.columns(number).contains(&column));
@@ -140,7 +148,7 @@ impl Sheet<'_> {
                 printer.write([byte]);
             }
         } else {
-            printer.write(shown);
+            shown.iter().for_each(|part| printer.write(part));
         }
         printer.switch(RESET);
         printer.write("\n");
@@ -152,27 +160,31 @@ impl Sheet<'_> {
                 [] => (lead, words.as_bytes()),
                 note => (if one.start == one.end { b' ' } else { lead }, note),
             };
-            let mut marks = vec![b' '; columns.start - 1];
-            marks.push(lead);
-            marks.resize(marks.len().max(text.len().min(columns.end - 1)), b'~');
+            let last = columns.start.max(text.len().min(columns.end - 1));
+            printer.switch(colour);
+            printer.write(&one.label);
+            printer.repeat(b' ', self.width + 2 - one.label.len() + columns.start - 1);
+            printer.write([lead]);
+            printer.repeat(b'~', last - columns.start);
             if !words.is_empty() {
-                marks.resize(marks.len().max(text.len()) + 1, b' ');
+                printer.repeat(b' ', text.len().saturating_sub(last) + 1);
+                printer.write(words);
             }
-            printer.paint(
-                colour,
-                join![one.label, " ".repeat(self.width + 2 - one.label.len()), marks, words, "\n"],
-            );
+            printer.write("\n");
+            printer.switch(RESET);
         }
     }
 
     fn leave_out(&mut self, lines: Range<usize>, printer: &mut Printer) {
-        let mut aside = Printer::new(printer.has_colour);
-        lines.take(DOTS + 1).for_each(|number| self.line(number, &mut aside));
-        if memchr::memchr_iter(b'\n', &aside.bytes).count() <= DOTS {
-            return printer.write(aside.bytes);
+        if lines.len() <= DOTS {
+            let mut aside = Printer::new(printer.has_colour);
+            lines.for_each(|number| self.line(number, &mut aside));
+            if memchr::memchr_iter(b'\n', &aside.bytes).count() <= DOTS {
+                return printer.write(aside.bytes);
+            }
         }
         for _ in 0..DOTS {
-            printer.paint(GREY, format!("{:>1$}", ".", self.width));
+            self.margin(".", "", printer);
             printer.write("\n");
         }
     }

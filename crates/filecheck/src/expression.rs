@@ -23,31 +23,38 @@ pub enum Unknown<'a> {
 }
 
 pub fn value<'a>(terms: &[Term<'a>], variables: &Variables) -> Result<Integer, Vec<Unknown<'a>>> {
-    // The top two values are kept apart, and few expressions have more.
-    let (mut top, mut second, mut below, mut unknowns) = (None, None, Vec::new(), Vec::new());
-    for (place, term) in terms.iter().enumerate() {
-        let value = match term {
-            Term::Literal(value) => Some(value.clone()),
-            Term::Variable(id, name) => {
-                let value = variables.numbers[*id as usize].value.clone();
-                unknowns.extend(value.is_none().then_some(Unknown::Undefined(name)));
-                value
-            }
-            Term::Apply(function) => {
-                let operands = std::mem::replace(&mut second, below.pop().flatten()).zip(top);
-                top = operands.and_then(|(left, right)| {
-                    let value = function.apply(&left, &right);
-                    unknowns.extend(value.is_none().then_some(Unknown::Overflow));
-                    value
-                });
-                continue;
-            }
-        };
-        below.extend(
-            (place > 1).then_some(std::mem::replace(&mut second, std::mem::replace(&mut top, value))),
-        );
+    let known = |term: &Term| match term {
+        Term::Literal(value) => Some(value.clone()),
+        Term::Variable(id, _) => variables.numbers[*id as usize].value.clone(),
+        Term::Apply(_) => None,
+    };
+    // Nearly all are one of these, which need no stack.
+    let simple = match terms {
+        [only] => known(only),
+        [left, right, Term::Apply(function)] => {
+            known(left).zip(known(right)).and_then(|(left, right)| function.apply(&left, &right))
+        }
+        _ => None,
+    };
+    if let Some(value) = simple {
+        return Ok(value);
     }
-    top.ok_or(unknowns)
+    let (mut stack, mut unknowns) = (Vec::new(), Vec::new());
+    for term in terms {
+        let mut value = known(term);
+        match term {
+            Term::Variable(_, name) if value.is_none() => unknowns.push(Unknown::Undefined(name)),
+            Term::Apply(function) => {
+                if let (Some(right), Some(left)) = (stack.pop().flatten(), stack.pop().flatten()) {
+                    value = function.apply(&left, &right);
+                    unknowns.extend(value.is_none().then_some(Unknown::Overflow));
+                }
+            }
+            _ => {}
+        }
+        stack.push(value);
+    }
+    stack.pop().flatten().ok_or(unknowns)
 }
 
 pub struct Block {
@@ -177,6 +184,8 @@ impl<'a> Parser<'a, '_> {
         self.depth += 1;
         let operand = if eat(&mut self.rest, "(") {
             self.parenthesis()
+        } else if self.rest.first().is_some_and(u8::is_ascii_digit) {
+            self.literal(number::literal, or)
         } else {
             match variables::name(&mut self.rest) {
                 Ok(name) if trim_start(self.rest).starts_with(b"(") => self.call(name),
@@ -312,12 +321,14 @@ pub fn parse<'a>(
 ) -> Result<Block, Vec<Complaint<'a>>> {
     let (one, first) = (|complaint| vec![complaint], terms.len());
     let (mut explicit, mut precision) = (None, 0);
-    if let Some(comma) = memchr::memchr2(b',', b'(', text).filter(|&at| text[at] == b',') {
+    if let Some(comma) = text.iter().position(|byte| b",(".contains(byte)).filter(|&at| text[at] == b',') {
         (explicit, precision) = format(&text[..comma]).map_err(one)?;
         text = &text[comma + 1..];
     }
-    let (defined, text) =
-        memchr::memchr(b':', text).map_or((None, text), |colon| (Some(&text[..colon]), &text[colon + 1..]));
+    let (defined, text) = text
+        .iter()
+        .position(|&byte| byte == b':')
+        .map_or((None, text), |colon| (Some(&text[..colon]), &text[colon + 1..]));
     let mut parser =
         Parser { rest: trim_start(text), variables, line, terms, conflicts: Vec::new(), depth: 0 };
     let has_constraint = eat(&mut parser.rest, "==");

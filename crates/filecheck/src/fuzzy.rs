@@ -11,8 +11,20 @@ struct Meter {
     length: usize,
     /// For each block of rows and each byte, where the text has that byte.
     places: Vec<[u64; 256]>,
-    /// For each block, where the last column rises and where it falls.
-    column: Vec<(u64, u64)>,
+    /// For each block, its part of the last column.
+    column: Vec<Slopes>,
+}
+
+/// Where the table rises, and where it falls.
+type Slopes = (u64, u64);
+
+/// The block in the next column, and what it carries to the block below.
+fn step((rises, falls): Slopes, equal: u64, (rise_in, fall_in): Slopes) -> (Slopes, Slopes) {
+    let (down, equal) = (equal | falls, equal | fall_in);
+    let across = ((equal & rises).wrapping_add(rises) ^ rises) | equal;
+    let (rise, fall) = (falls | !(across | rises), rises & across);
+    let (shifted_rise, shifted_fall) = (rise << 1 | rise_in, fall << 1 | fall_in);
+    ((shifted_fall | !(down | shifted_rise), shifted_rise & down), (rise >> 63, fall >> 63))
 }
 
 impl Meter {
@@ -23,17 +35,17 @@ impl Meter {
     }
 
     fn distance(&mut self, other: &[u8]) -> usize {
-        self.column.fill((!0, 0));
-        for &byte in other {
-            let (mut rise_in, mut fall_in) = (1, 0);
-            for ((rises, falls), places) in self.column.iter_mut().zip(&self.places) {
-                let equal = places[usize::from(byte)];
-                let (down, equal) = (equal | *falls, equal | fall_in);
-                let across = ((equal & *rises).wrapping_add(*rises) ^ *rises) | equal;
-                let (rise, fall) = (*falls | !(across | *rises), *rises & across);
-                let (shifted_rise, shifted_fall) = (rise << 1 | rise_in, fall << 1 | fall_in);
-                (*rises, *falls) = (shifted_fall | !(down | shifted_rise), shifted_rise & down);
-                (rise_in, fall_in) = (rise >> 63, fall >> 63);
+        if let ([places], [column]) = (&self.places[..], &mut self.column[..]) {
+            // One block stays in registers.
+            *column =
+                other.iter().fold((!0, 0), |block, &byte| step(block, places[usize::from(byte)], (1, 0)).0);
+        } else {
+            self.column.fill((!0, 0));
+            for &byte in other {
+                let mut carry = (1, 0);
+                for (block, places) in self.column.iter_mut().zip(&self.places) {
+                    (*block, carry) = step(*block, places[usize::from(byte)], carry);
+                }
             }
         }
         self.column.iter().enumerate().fold(other.len(), |sum, (block, (rises, falls))| {
@@ -50,18 +62,21 @@ pub fn nearest(example: &[u8], text: &[u8], dialect: Dialect) -> Option<usize> {
         return None;
     }
     let (mut meter, mut best, mut start) = (Meter::new(example), (TOO_FAR, None), 0);
-    for (passed, line) in
-        text[..text.len().min(reach + example.len())].split(|&byte| byte == b'\n').enumerate()
-    {
+    let text = &text[..text.len().min(reach + example.len())];
+    for (passed, end) in memchr::memchr_iter(b'\n', text).chain([text.len()]).enumerate() {
+        let line = &text[start..end];
+        // A line feed counts as passed at its own place.
+        let tolls = [passed, passed + 1].map(|lines| lines as f64 / 100.0);
         // The distance at one place bounds that at the next: the window loses a byte, and may gain one.
         let mut at_least = 0_usize;
-        for column in (0..=line.len()).take_while(|column| start + column < reach) {
+        for column in 0..(line.len() + 1).min(reach.saturating_sub(start)) {
             let window = &line[column..line.len().min(column + example.len())];
-            at_least = at_least
-                .saturating_sub(if window.len() == example.len() { 2 } else { 1 })
-                .max(example.len() - window.len());
-            // A line feed counts as passed at its own place.
-            let toll = (passed + usize::from(column == line.len())) as f64 / 100.0;
+            let (lacking, toll) = (example.len() - window.len(), tolls[usize::from(column == line.len())]);
+            // Further on, the window is no longer.
+            if lacking as f64 + toll >= best.0 {
+                break;
+            }
+            at_least = at_least.saturating_sub(if lacking == 0 { 2 } else { 1 });
             if at_least as f64 + toll >= best.0 || line.get(column).is_some_and(crate::document::is_blank) {
                 continue;
             }
@@ -70,7 +85,7 @@ pub fn nearest(example: &[u8], text: &[u8], dialect: Dialect) -> Option<usize> {
                 best = (at_least as f64 + toll, Some(start + column));
             }
         }
-        start += line.len() + 1;
+        start = end + 1;
     }
     best.1
 }

@@ -112,15 +112,19 @@ impl Format {
                 &long
             }
         };
-        let digits = text.trim_start_matches('-');
+        let digits = text.strip_prefix('-').unwrap_or(text);
         if digits.len() < text.len() {
             (self.letter == b'd').then(|| out.push(b'-'))?;
         }
-        out.extend_from_slice(self.lead().as_bytes());
+        if self.has_0x {
+            out.extend_from_slice(b"0x");
+        }
         out.resize(out.len() + (self.precision as usize).saturating_sub(digits.len()), b'0');
-        out.extend(
-            digits.bytes().map(|digit| if self.letter == b'X' { digit.to_ascii_uppercase() } else { digit }),
-        );
+        let start = out.len();
+        out.extend_from_slice(digits.as_bytes());
+        if self.letter == b'X' {
+            out[start..].make_ascii_uppercase();
+        }
         Some(())
     }
 

@@ -1,5 +1,6 @@
 //! One directive's pattern: fixed text, or a regex with gaps for the values of variables.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use whobroke_ere::{Regex, escape};
@@ -121,16 +122,18 @@ fn next_block(text: &[u8]) -> Option<usize> {
 /// Where the `]]` is that ends a block whose `[[` has been read.
 fn block_end(text: &[u8]) -> Result<Option<usize>, Refusal<'_>> {
     let (mut at, mut depth) = (0, 0);
-    while let Some(rest) = text.get(at..) {
-        match rest {
+    while let Some(plain) =
+        text.get(at..).and_then(|rest| rest.iter().position(|byte| (b'['..=b']').contains(byte)))
+    {
+        at += plain;
+        match &text[at..] {
             [b']', b']', ..] if depth == 0 => return Ok(Some(at)),
-            [b']', ..] if depth == 0 => {
+            rest @ [b']', ..] if depth == 0 => {
                 return Err(Refusal::Fatal((rest, join!["missing closing \"]\" for regex variable"])));
             }
             [b']', ..] => depth -= 1,
             [b'[', ..] => depth += 1,
-            [b'\\', ..] => at += 1,
-            _ => {}
+            _ => at += 1,
         }
         at += 1;
     }
@@ -167,11 +170,12 @@ impl<'a> Reader<'a, '_> {
 
     fn open_capture(&mut self, is_number: bool, id: usize) {
         self.open();
-        let (id, own) = (id as u32, self.first_capture..);
-        self.parts
-            .captures
-            .extract_if(own, |earlier| (earlier.is_number, earlier.id) == (is_number, id))
-            .for_each(drop);
+        let (id, own) = (id as u32, &self.parts.captures[self.first_capture..]);
+        if let Some(earlier) =
+            own.iter().position(|earlier| (earlier.is_number, earlier.id) == (is_number, id))
+        {
+            self.parts.captures.remove(self.first_capture + earlier);
+        }
         self.parts.captures.push(Capture { is_number, id, group: self.groups });
     }
 
@@ -198,11 +202,12 @@ impl<'a> Reader<'a, '_> {
         if eat(&mut rest, "#") {
             return self.add_number(rest, false);
         }
-        let colon = memchr::memchr(b':', block);
-        if let Some(blank) = block[..colon.unwrap_or(block.len())].iter().position(is_blank) {
-            return Err((&block[blank..], join!["unexpected whitespace"]).into());
+        let name = variables::name(&mut rest);
+        let colon = rest.iter().position(|&byte| byte == b':');
+        if let Some(blank) = rest[..colon.unwrap_or(rest.len())].iter().position(is_blank) {
+            return Err((&rest[blank..], join!["unexpected whitespace"]).into());
         }
-        let name = variables::name(&mut rest).map_err(|complaint| Refusal::Spaced(vec![complaint]))?;
+        let name = name.map_err(|complaint| Refusal::Spaced(vec![complaint]))?;
         let is_pseudo = name.starts_with(b"@");
         if colon.is_some() {
             if is_pseudo || !eat(&mut rest, ":") {
@@ -239,14 +244,16 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn add(&mut self, mut text: &'a [u8]) -> Result<(), Refusal<'a>> {
-        let last_bar = memchr::memrchr(b'|', text).map_or(usize::MAX, |at| text.len() - at);
+        let whole = text;
+        let last_bar =
+            LazyCell::new(|| memchr::memrchr(b'|', whole).map_or(usize::MAX, |at| whole.len() - at));
         while !text.is_empty() {
             let length = if let Some(rest) = text.strip_prefix(b"{{") {
                 let end = rest.windows(2).position(|pair| pair == b"}}");
                 let regex = &rest
                     [..end.ok_or_else(|| (text, join!["found start of regex string with no end '}}'"]))?];
                 // A bar anywhere further on gets it a group, which counts towards the nine that can be referred to.
-                let is_grouped = last_bar <= text.len();
+                let is_grouped = *last_bar <= text.len();
                 is_grouped.then(|| self.open());
                 self.add_regex(regex, regex)?;
                 self.parts.regex.extend(is_grouped.then_some(b')'));

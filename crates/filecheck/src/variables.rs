@@ -8,6 +8,15 @@ use crate::scan::Complaint;
 
 pub const LINE: &[u8] = b"@LINE";
 
+const IS_IN_NAME: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0_u8);
+    while byte < 128 {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+        byte += 1;
+    }
+    table
+};
+
 pub struct Text<'a> {
     pub name: &'a [u8],
     pub value: Option<&'a [u8]>,
@@ -56,9 +65,8 @@ pub fn name<'a>(text: &mut &'a [u8]) -> Result<&'a [u8], Complaint<'a>> {
         }
         Some(_) => {}
     }
-    let length = sigil
-        + text[sigil..].iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count();
-    Ok(text.split_off(..length).unwrap_or_default())
+    let end = text[sigil..].iter().position(|&byte| !IS_IN_NAME[usize::from(byte)]);
+    Ok(text.split_off(..end.map_or(text.len(), |end| sigil + end)).unwrap_or_default())
 }
 
 impl<'a> Variables<'a> {

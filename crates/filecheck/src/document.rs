@@ -69,13 +69,15 @@ pub fn fold_blanks(text: &mut Vec<u8>, is_strict: bool) {
 pub struct Document<'a> {
     pub name: &'a [u8],
     pub text: &'a [u8],
-    /// Where each line starts. Only a diagnostic needs them.
+    /// Where each line starts. Only a dump or a diff needs them.
     starts: OnceCell<Vec<usize>>,
+    /// How many line feeds come before each block. That is enough for a diagnostic, and far less to find.
+    counts: OnceCell<Vec<usize>>,
 }
 
 impl<'a> Document<'a> {
     pub fn new(name: &'a [u8], text: &'a [u8]) -> Self {
-        Self { name, text, starts: OnceCell::new() }
+        Self { name, text, starts: OnceCell::new(), counts: OnceCell::new() }
     }
 
     fn starts(&self) -> &[usize] {
@@ -91,7 +93,16 @@ impl<'a> Document<'a> {
 
     /// It counts from 1.
     pub fn line_at(&self, at: usize) -> usize {
-        self.starts().partition_point(|&start| start <= at)
+        const BLOCK: usize = 1024;
+        let count = |text| memchr::memchr_iter(b'\n', text).count();
+        let counts = self.counts.get_or_init(|| {
+            let sums = self.text.chunks(BLOCK).scan(0, |sum, block| {
+                *sum += count(block);
+                Some(*sum)
+            });
+            [0].into_iter().chain(sums).collect()
+        });
+        1 + counts[at / BLOCK] + count(&self.text[at / BLOCK * BLOCK..at])
     }
 
     /// A line with its line feed; empty past the end.

@@ -11,7 +11,7 @@ use crate::number::Integer;
 use crate::pattern::{Capture, Pattern};
 use crate::report::Report;
 use crate::scan::{Complaint, Kind};
-use crate::script::{Script, Step};
+use crate::script::Script;
 use crate::variables::{Earlier, Variables};
 use crate::{Options, Outcome};
 
@@ -66,12 +66,12 @@ impl<'a> Matcher<'a> {
     /// Puts the pattern's regex, with its gaps filled, in `self.source`.
     fn fill(&mut self, pattern: &Pattern<'a>) -> Result<(), Vec<Complaint<'a>>> {
         self.source.clear();
-        let Some(template) = &pattern.template else {
+        let Some(template) = self.script.parts.template(pattern) else {
             escape(pattern.text, &mut self.source);
             return Ok(());
         };
         let (parts, mut copied, mut complaints) = (&self.script.parts, template.regex.start, Vec::new());
-        if let Some(line) = pattern.line.filter(|_| !parts.gaps(pattern).is_empty()) {
+        if let Some(line) = pattern.line().filter(|_| !parts.gaps(pattern).is_empty()) {
             self.variables.numbers[self.variables.line].value = Some(Integer::Small(line.into()));
         }
         for gap in parts.gaps(pattern) {
@@ -170,9 +170,9 @@ impl<'a> Matcher<'a> {
     }
 
     /// `None` if any of the patterns is there. All of those are reported.
-    fn forbid(&mut self, patterns: impl Iterator<Item = usize>, within: Range<usize>) -> Option<()> {
-        let (script, failures) = (self.script, self.report.mismatches.len());
-        for pattern in patterns.map(|place| &script.patterns[place]) {
+    fn forbid(&mut self, patterns: [&[Pattern<'a>]; 2], within: Range<usize>) -> Option<()> {
+        let failures = self.report.mismatches.len();
+        for pattern in patterns[0].iter().chain(patterns[1]) {
             match self.search(pattern, within.clone()) {
                 Ok(Some(found)) => self.report_match(pattern, 1, &found),
                 other => self.report_absence(pattern, 1, within.clone(), other.err().unwrap_or_default()),
@@ -215,20 +215,18 @@ impl<'a> Matcher<'a> {
     }
 
     /// Returns where its match ends.
-    fn step(&mut self, step: &Step, mut within: Range<usize>) -> Option<usize> {
-        let script = self.script;
-        let (mut implicit, mut forbidden) = (0..script.implicit, step.before.start..step.before.start);
-        for group in script.patterns[step.before.clone()].chunk_by(|a, b| a.kind() == b.kind()) {
+    fn step(&mut self, step: &[Pattern<'a>], mut within: Range<usize>) -> Option<usize> {
+        let (script, (pattern, before)) = (self.script, step.split_last()?);
+        let mut forbidden = [&script.patterns[..script.implicit], &[]];
+        for group in before.chunk_by(|a, b| a.kind() == b.kind()) {
             if group[0].kind() == Kind::Not {
-                forbidden.end += group.len();
+                forbidden[1] = group;
                 continue;
             }
             let covered = self.any_order(group, within.clone())?;
-            self.forbid(std::mem::take(&mut implicit).chain(forbidden.clone()), within.start..covered.start)?;
-            (within.start, forbidden) =
-                (covered.end, forbidden.end + group.len()..forbidden.end + group.len());
+            self.forbid(std::mem::take(&mut forbidden), within.start..covered.start)?;
+            within.start = covered.end;
         }
-        let pattern = &script.patterns[step.pattern];
         let found = self.all_turns(pattern, within.clone())?;
         let skipped = within.start..found.start;
         let breaks = || line_breaks(&self.input.text[skipped.clone()]);
@@ -246,18 +244,17 @@ impl<'a> Matcher<'a> {
             self.report_misplaced(pattern, fault, within, found, next_line);
             return None;
         }
-        self.forbid(implicit.chain(forbidden), skipped)?;
+        self.forbid(forbidden, skipped)?;
         Some(found.end)
     }
 
     /// Labels are found first, and divide the input. After a mismatch, the next part is still checked.
     fn all_steps(&mut self) {
         let (script, length, mut start) = (self.script, self.input.text.len(), 0);
-        let label = |step: &Step| {
-            Some(&script.patterns[step.pattern]).filter(|pattern| pattern.kind() == Kind::Label)
-        };
-        for (place, steps) in script.steps.split_inclusive(|step| label(step).is_some()).enumerate() {
-            let end = match steps.last().and_then(label).map(|label| self.all_turns(label, start..length)) {
+        let is_label = |pattern: &Pattern| pattern.kind() == Kind::Label;
+        for (place, part) in script.patterns[script.implicit..].split_inclusive(is_label).enumerate() {
+            let label = part.last().filter(|last| is_label(last));
+            let end = match label.map(|label| self.all_turns(label, start..length)) {
                 Some(Some(found)) => found.end,
                 Some(None) => return,
                 None => length,
@@ -265,7 +262,8 @@ impl<'a> Matcher<'a> {
             if place > 0 && self.options.enable_var_scope {
                 self.variables.forget_locals();
             }
-            steps.iter().try_fold(start, |start, step| self.step(step, start..end));
+            let mut steps = part.split_inclusive(|pattern| pattern.kind().is_step());
+            steps.try_fold(start, |start, step| self.step(step, start..end));
             start = end;
         }
     }

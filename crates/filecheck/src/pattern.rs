@@ -1,6 +1,7 @@
 //! One directive's pattern: fixed text, or a regex with gaps for the values of variables.
 
 use std::cell::LazyCell;
+use std::num::NonZeroU32;
 use std::ops::Range;
 
 use whobroke_ere::{Regex, escape};
@@ -39,6 +40,7 @@ pub struct Parts<'a> {
     gaps: Vec<Gap<'a>>,
     captures: Vec<Capture>,
     pub terms: Vec<Term<'a>>,
+    templates: Vec<Template>,
     /// It tests whether a regex is valid.
     tester: Regex,
 }
@@ -56,9 +58,9 @@ pub struct Pattern<'a> {
     /// Where the check file has it.
     pub text: &'a [u8],
     /// `None` if it is from the command line.
-    pub line: Option<u32>,
-    /// `None` if the text is fixed.
-    pub template: Option<Template>,
+    line: Option<NonZeroU32>,
+    /// Which of the templates is its own, from 1. `None` if the text is fixed.
+    pub template: Option<NonZeroU32>,
 }
 
 fn among<'p, T>(all: &'p [T], range: &Range<u32>) -> &'p [T] {
@@ -66,17 +68,26 @@ fn among<'p, T>(all: &'p [T], range: &Range<u32>) -> &'p [T] {
 }
 
 impl<'a> Parts<'a> {
+    pub fn template(&self, pattern: &Pattern) -> Option<&Template> {
+        pattern.template.map(|number| &self.templates[number.get() as usize - 1])
+    }
+
+    fn add_template(&mut self, template: Template) -> Option<NonZeroU32> {
+        self.templates.push(template);
+        NonZeroU32::new(self.templates.len() as u32)
+    }
+
     pub fn gaps(&self, pattern: &Pattern) -> &[Gap<'a>] {
-        pattern.template.as_ref().map_or(&[], |template| among(&self.gaps, &template.gaps))
+        self.template(pattern).map_or(&[], |template| among(&self.gaps, &template.gaps))
     }
 
     pub fn captures(&self, pattern: &Pattern) -> &[Capture] {
-        pattern.template.as_ref().map_or(&[], |template| among(&self.captures, &template.captures))
+        self.template(pattern).map_or(&[], |template| among(&self.captures, &template.captures))
     }
 
     /// The regex without its gaps, or the fixed text.
     pub fn example<'p>(&'p self, pattern: &Pattern<'p>) -> &'p [u8] {
-        pattern.template.as_ref().map_or(pattern.text, |template| &self.regex[template.regex.clone()])
+        self.template(pattern).map_or(pattern.text, |template| &self.regex[template.regex.clone()])
     }
 
     /// Appends the gap's value. A text goes through `write`.
@@ -276,7 +287,7 @@ impl<'a> Reader<'a, '_> {
 
 impl<'a> Pattern<'a> {
     pub fn new(directive: Directive<'a>, text: &'a [u8], line: Option<u32>) -> Self {
-        Self { directive, text, line, template: None }
+        Self { directive, text, line: line.and_then(NonZeroU32::new), template: None }
     }
 
     /// If that fails, it keeps what it has read.
@@ -292,7 +303,7 @@ impl<'a> Pattern<'a> {
             self.text = trim_end(self.text);
         }
         if self.text.is_empty() != (kind == Kind::Empty) {
-            self.template = Some(Template::default());
+            self.template = parts.add_template(Template::default());
             let what = if kind == Kind::Empty {
                 "non-empty check string for empty check"
             } else {
@@ -312,14 +323,18 @@ impl<'a> Pattern<'a> {
         let (regex, gaps, captures) = (parts.regex.len(), parts.gaps.len() as u32, parts.captures.len());
         parts.regex.extend_from_slice(start.as_bytes());
         let read =
-            Reader { parts, variables, line: self.line, first_capture: captures, groups: 0 }.add(self.text);
+            Reader { parts, variables, line: self.line(), first_capture: captures, groups: 0 }.add(self.text);
         parts.regex.extend_from_slice(if read.is_ok() { end.as_bytes() } else { b"" });
-        self.template = Some(Template {
+        self.template = parts.add_template(Template {
             regex: regex..parts.regex.len(),
             gaps: gaps..parts.gaps.len() as u32,
             captures: captures as u32..parts.captures.len() as u32,
         });
         read
+    }
+
+    pub fn line(&self) -> Option<u32> {
+        self.line.map(NonZeroU32::get)
     }
 
     pub fn kind(&self) -> Kind {

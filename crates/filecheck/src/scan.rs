@@ -18,6 +18,13 @@ pub enum Kind {
     End,
 }
 
+impl Kind {
+    /// Whether it moves on in the input. The `-DAG`s and `-NOT`s before it are a part of its step.
+    pub fn is_step(self) -> bool {
+        !matches!(self, Self::Dag | Self::Not)
+    }
+}
+
 pub const SUFFIXES: [(&str, Kind); 6] = [
     ("NEXT", Kind::Next),
     ("SAME", Kind::Same),

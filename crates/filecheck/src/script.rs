@@ -49,12 +49,6 @@ impl Sources {
     }
 }
 
-/// A directive that moves on in the input, with the `-DAG`s and `-NOT`s before it.
-pub struct Step {
-    pub pattern: usize,
-    pub before: Range<usize>,
-}
-
 pub struct Script<'a> {
     /// The check file's.
     pub name: &'a [u8],
@@ -63,7 +57,8 @@ pub struct Script<'a> {
     pub parts: Parts<'a>,
     /// How many of the patterns are `--implicit-check-not`s. They come first.
     pub implicit: usize,
-    pub steps: Vec<Step>,
+    /// Whether any pattern moves on in the input.
+    has_step: bool,
 }
 
 fn define<'a>(
@@ -138,7 +133,7 @@ impl<'a> Script<'a> {
         {
             return Err((prefix, join!["found '", prefix, "-LABEL:' with variable definition or use"]).into());
         }
-        if matches!(kind, Kind::Next | Kind::Same | Kind::Empty) && self.steps.is_empty() {
+        if matches!(kind, Kind::Next | Kind::Same | Kind::Empty) && !self.has_step {
             return Err((
                 prefix,
                 join![
@@ -152,20 +147,9 @@ impl<'a> Script<'a> {
             )
                 .into());
         }
-        self.push(pattern);
-        Ok(())
-    }
-
-    /// The patterns since the last step.
-    fn loose(&self) -> Range<usize> {
-        self.steps.last().map_or(self.implicit, |step| step.pattern + 1)..self.patterns.len()
-    }
-
-    fn push(&mut self, pattern: Pattern<'a>) {
-        if !matches!(pattern.kind(), Kind::Dag | Kind::Not) {
-            self.steps.push(Step { pattern: self.patterns.len(), before: self.loose() });
-        }
+        self.has_step |= kind.is_step();
         self.patterns.push(pattern);
+        Ok(())
     }
 
     /// The error is an exit code, whose reason has been printed.
@@ -186,7 +170,7 @@ impl<'a> Script<'a> {
             patterns: Vec::new(),
             parts: Parts::default(),
             implicit: options.implicit_check_not.len(),
-            steps: Vec::new(),
+            has_step: false,
         };
         let mut variables = Variables::default();
         for range in &sources.definitions {
@@ -242,8 +226,8 @@ impl<'a> Script<'a> {
             ]);
             return Err(2);
         }
-        if script.implicit > 0 || !script.loose().is_empty() {
-            script.push(Pattern::new(
+        if script.implicit > 0 || script.patterns.last().is_some_and(|last| !last.kind().is_step()) {
+            script.patterns.push(Pattern::new(
                 Directive::new(prefixes[0], Kind::End),
                 &text[scanner.at..scanner.at],
                 None,

@@ -47,7 +47,7 @@ pub struct Variables<'a> {
     /// Which of the numbers is `@LINE`.
     pub line: usize,
     /// Those that the next label may have to forget.
-    scoped_texts: Vec<usize>,
+    scoped_texts: Vec<u32>,
     scoped_numbers: Vec<usize>,
 }
 
@@ -102,7 +102,7 @@ impl<'a> Variables<'a> {
     pub fn set_text(&mut self, id: usize, value: &'a [u8]) -> Earlier<'a> {
         let earlier = self.texts[id].value.replace(value);
         if earlier.is_none() {
-            self.scoped_texts.push(id);
+            self.scoped_texts.push(id as u32);
         }
         Earlier::Text(id, earlier)
     }
@@ -127,7 +127,7 @@ impl<'a> Variables<'a> {
 
     pub fn forget_locals(&mut self) {
         for id in self.scoped_texts.drain(..) {
-            let Text { name, value, .. } = &mut self.texts[id];
+            let Text { name, value, .. } = &mut self.texts[id as usize];
             value.take_if(|_| !name.starts_with(b"$"));
         }
         for id in self.scoped_numbers.drain(..) {

@@ -1,8 +1,31 @@
 //! Any check file, on any input, gives an exit code without a panic; and one that fails says why.
+//! The lint reads it without a panic too.
 
 #![no_main]
 
-use whobroke_filecheck::{Dump, File, Options, check};
+use std::io;
+
+use whobroke_filecheck::{Dialect, Dump, File, Host, Options, check, run};
+
+struct OneFile<'a>(&'a [u8]);
+
+impl Host for OneFile<'_> {
+    fn read(&mut self, _: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(self.0.to_vec())
+    }
+
+    fn files_in(&mut self, _: &[u8]) -> Option<io::Result<Vec<Vec<u8>>>> {
+        None
+    }
+
+    fn variable(&self, _: &str) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&flags, rest)) = input.split_first() else { return };
@@ -23,6 +46,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         allow_empty: true,
         ..Options::default()
     };
+    let lint = ["FileCheck", "--lint", "c"].map(Vec::from);
+    assert!(run(&lint, Dialect::Llvm22, &mut OneFile(&checks)).code < 2);
     let outcome = check(&options, File::new("c", checks), File::new("i", text));
     assert!(outcome.code == 0 || !outcome.stderr.is_empty());
     assert!(outcome.code != 0 || outcome.mismatches.is_empty());

@@ -87,9 +87,9 @@ fn starts(line: &str, semicolon_comments: bool) -> impl Iterator<Item = (&str, b
     // Outside a comment it may be a label, or a key of YAML.
     let is_comment = lead.contains([';', '#', '/', '*', '!', '@']);
     // `#include`, `@global` and `*pointer` start code, and a comment may follow that.
-    let is_code = !lead.contains([';', '/']) && !(is_comment && lead.ends_with([' ', '\t']));
+    let is_all_comment = lead.contains([';', '/']) || (is_comment && lead.ends_with([' ', '\t']));
     let marks = ["//", "/*", "# ", ";"].into_iter().filter(|&mark| mark != ";" || semicolon_comments);
-    let trailing = marks.filter_map(|mark| start.find(mark)).min().filter(|_| is_code);
+    let trailing = marks.filter_map(|mark| start.find(mark)).min().filter(|_| !is_all_comment);
     let trailing = trailing.map(|at| (start[at..].trim_start_matches([';', '#', '/', '*', ' ', '\t']), true));
     [(start, is_comment)].into_iter().chain(trailing)
 }

@@ -29,6 +29,8 @@ pub struct StepTrial {
     pub passed_parts: Vec<String>,
     /// The tests to which it was limited, if it was.
     pub only: Option<Vec<String>>,
+    /// Its test runner can be limited to some tests, whatever command starts it.
+    pub can_narrow: bool,
 }
 
 impl Trial {

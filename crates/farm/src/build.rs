@@ -9,13 +9,13 @@ use whobroke_model::{Clean, Commit, Explanation, Outcome, Reason, Step, TestResu
 use whobroke_store::{BuildId, StepId, Store, StoredStep};
 use whobroke_worker::{Masker, Site};
 
-use crate::config::{Builder, Config, StepConfig};
+use crate::config::{Builder, Config};
 use crate::error::Result;
 use crate::event::{Event, Tell};
 use crate::output::Finished;
 use crate::step::Position;
 
-/// For each step that has a `rerun` command, the tests to which it is limited.
+/// For each step that can run only some tests, those to which it is limited.
 pub(crate) type Tests = BTreeMap<String, Vec<String>>;
 
 /// A build that an inquiry asks for.
@@ -45,14 +45,20 @@ pub(crate) struct Built {
     pub trial: Trial,
 }
 
-pub(crate) fn only<'a>(tests: &'a Tests, step: &StepConfig) -> Option<&'a Vec<String>> {
-    tests.get(step.name.get_ref()).filter(|_| step.rerun.is_some())
+/// Leaves out the steps that can only run whole: those with no `rerun` command that, in the build under
+/// investigation, did not use `whobroke lit`.
+pub(crate) fn narrowed(mut tests: Tests, builder: &Builder, head: &Trial) -> Tests {
+    tests.retain(|name, _| {
+        builder.step.iter().any(|step| step.name.get_ref() == name && step.rerun.is_some())
+            || head.steps.iter().any(|step| step.name == *name && step.can_narrow)
+    });
+    tests
 }
 
-pub(crate) fn reason(builder: &Builder, serves: Option<BuildId>, tests: &Tests) -> Reason {
+pub(crate) fn reason(serves: Option<BuildId>, tests: &Tests) -> Reason {
     match serves {
         None => Reason::Head,
-        Some(_) if builder.step.iter().any(|step| only(tests, step).is_some()) => Reason::Partial,
+        Some(_) if !tests.is_empty() => Reason::Partial,
         Some(_) => Reason::Experiment,
     }
 }
@@ -104,7 +110,7 @@ impl Build<'_> {
                     let resumed = stored.map(|stored| {
                         stored.started.map_or(0, |at| whobroke_store::now() - at).max(0) as f64
                     });
-                    let only = only(self.tests, config);
+                    let only = self.tests.get(name);
                     let is_skipped = self.cancel.is_cancelled() && resumed.is_none();
                     let finished = if is_skipped || (halted && !config.always_run) {
                         self.without_a_command(
@@ -133,6 +139,7 @@ impl Build<'_> {
             step,
             explanation: Explanation::default(),
             tests: TestResults::default(),
+            can_narrow: false,
             log: self.store.log_writer(id),
         }
     }

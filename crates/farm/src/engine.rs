@@ -109,7 +109,7 @@ impl Engine<'_> {
             line,
             commit: &commit.id,
             worker,
-            reason: reason(builder, serves, &order.tests),
+            reason: reason(serves, &order.tests),
             serves,
         };
         let (id, number) = store.start_build(&new).await?;

@@ -327,7 +327,7 @@ impl<'a> Inquiry<'a> {
                 commit: &commit,
                 worker: &next.worker,
                 clean: next.clean,
-                tests: next.tests,
+                tests: crate::build::narrowed(next.tests, self.builder, &investigation.trials()[0]),
                 serves: Some(serves),
                 purpose,
             };

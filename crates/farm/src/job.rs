@@ -1,7 +1,7 @@
 //! A step's command and environment, as a worker gets them.
 
 use whobroke_forge::REPOSITORY_VARIABLES;
-use whobroke_model::Clean;
+use whobroke_model::{Clean, runner};
 use whobroke_worker::{Environment, Job, Program, expand, literal};
 
 use crate::build::Build;
@@ -13,6 +13,11 @@ impl Build<'_> {
         let mut environment = self.environment(is_local);
         layer(&mut environment, &step.env);
         environment.insert("WHOBROKE_TESTS_REGEX".to_owned(), only.map(|tests| literal(&any_of(tests))));
+        // Result files may have other names for tests than the runner knows.
+        let is_asked = step.results.is_empty();
+        let narrowed = only.filter(|_| is_asked && step.rerun.is_none());
+        environment.insert(runner::WANTS_RESULTS.to_owned(), is_asked.then(|| "1".to_owned()));
+        environment.insert(runner::ONLY.to_owned(), narrowed.map(|tests| literal(&tests.join("\n"))));
         let program = match (step.run.get_ref(), step.rerun.as_ref().zip(only)) {
             (_, Some((script, tests))) => Program::Script(script.clone(), tests.to_vec()),
             (Command::Shell(script), None) => Program::Script(script.clone(), Vec::new()),

@@ -9,6 +9,7 @@ mod engine;
 mod errands;
 mod error;
 mod event;
+mod handover;
 mod inquiry;
 mod job;
 mod links;

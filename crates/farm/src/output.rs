@@ -9,6 +9,7 @@ use whobroke_triage::{Excerpts, Results, Rules, Triage};
 use whobroke_worker::Annotations;
 
 use crate::error::Result;
+use crate::handover::Announced;
 
 const EXCERPT_LINES: usize = 30;
 
@@ -16,6 +17,8 @@ pub(crate) struct Finished {
     pub step: Step,
     pub explanation: Explanation,
     pub tests: TestResults,
+    /// `whobroke lit` ran its tests.
+    pub can_narrow: bool,
     /// Its end is stored together with the step's result.
     pub log: LogWriter,
 }
@@ -30,7 +33,7 @@ impl Finished {
         keep: bool,
         times: Option<[i64; 2]>,
     ) -> Result<(Step, StepTrial)> {
-        let Finished { step, explanation, tests, log } = self;
+        let Finished { step, explanation, tests, can_narrow, log } = self;
         let passed_parts =
             step.steps.iter().filter(|part| part.result.passed()).map(|part| part.name.clone()).collect();
         let trial = StepTrial {
@@ -39,6 +42,7 @@ impl Finished {
             explanation,
             passed_parts,
             only: only.cloned(),
+            can_narrow,
         };
         let findings = if step.result.failed() { &trial.explanation.findings[..] } else { &[] };
         let packed = keep.then(|| crate::trial::pack(&trial)).transpose()?;
@@ -53,6 +57,7 @@ pub(crate) struct Output {
     pub log: LogWriter,
     triage: Triage,
     pub annotations: Option<Annotations>,
+    pub announced: Announced,
     pub length: u64,
     /// Some of it could not be had, so what it lacks may still have failed.
     pub is_cut_short: bool,
@@ -71,6 +76,7 @@ impl Output {
             log,
             triage,
             annotations,
+            announced: Announced::default(),
             length: 0,
             is_cut_short: false,
             mid_line: false,
@@ -88,6 +94,7 @@ impl Output {
         self.length += bytes.len() as u64;
         self.mid_line = bytes.last().map_or(self.mid_line, |&last| last != b'\n');
         self.triage.feed(bytes);
+        self.announced.feed(bytes);
         self.annotations.iter_mut().for_each(|annotations| annotations.feed(bytes, seconds));
     }
 
@@ -112,6 +119,7 @@ impl Output {
             self.annotations.map_or((exit, Vec::new()), |annotations| annotations.finish(exit, seconds));
         let mut explanation = self.triage.finish();
         explanation.omitted += u64::from(self.is_cut_short);
+        let can_narrow = results.adds_to_log;
         let tests = results.merge(&mut explanation, rules);
         // An error in a sub-step that passed is tolerated, unless it is all that explains the failure.
         let tolerated = |finding: &Finding| {
@@ -128,7 +136,7 @@ impl Output {
             explanation.findings.push(unexplained(name, &explanation));
         }
         let step = Step { name: name.to_owned(), result, seconds, first_line: 1, steps, ..Step::default() };
-        Finished { step, explanation, tests, log: self.log }
+        Finished { step, explanation, tests, can_narrow, log: self.log }
     }
 }
 

@@ -13,6 +13,7 @@ use crate::build::Build;
 use crate::config::StepConfig;
 use crate::error::Result;
 use crate::event::Event;
+use crate::handover;
 use crate::output::{Finished, Output};
 
 /// Where a step stands in its build.
@@ -101,19 +102,26 @@ impl Build<'_> {
                 }
             }
         };
-        if !job.results.is_empty() {
-            site.results(&mut |name, content| {
-                let text = content.map(|bytes| masker.whole(bytes));
-                let read = text.and_then(|text| {
-                    results.read(&String::from_utf8_lossy(&text)).map_err(|problem| problem.to_string())
-                });
-                if let Err(problem) = read {
-                    (self.tell)(Event::Note(&format!("cannot read the results in {name}: {problem}")));
-                }
-            })
-            .await?;
-        }
         output.write(&masker.finish());
+        let mut read = |name: &str, content: std::result::Result<Vec<u8>, String>| {
+            let text = content.map(|bytes| self.masker.whole(bytes));
+            let read = text.and_then(|text| {
+                results.read(&String::from_utf8_lossy(&text)).map_err(|problem| problem.to_string())
+            });
+            if let Err(problem) = &read {
+                (self.tell)(Event::Note(&format!("cannot read the results in {name}: {problem}")));
+            }
+            read.is_ok()
+        };
+        let mut is_handed_over = false;
+        if job.results.is_empty() {
+            for path in std::mem::take(&mut output.announced.paths) {
+                is_handed_over |= read(&path, handover::take(site, job, &path, self.cancel).await?);
+            }
+        } else {
+            site.results(&mut |name, content| _ = read(name, content)).await?;
+        }
+        results.adds_to_log = is_handed_over;
         Ok(ending)
     }
 

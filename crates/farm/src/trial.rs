@@ -17,6 +17,8 @@ struct Packed<'a> {
     explanation: Cow<'a, Explanation>,
     passed_parts: Cow<'a, [String]>,
     only: Cow<'a, Option<Vec<String>>>,
+    #[serde(default)]
+    can_narrow: bool,
     faint: Cow<'a, [Signature]>,
     ran_tests: bool,
     stopped_early: bool,
@@ -26,7 +28,7 @@ struct Packed<'a> {
 }
 
 pub(crate) fn pack(trial: &StepTrial) -> Result<Vec<u8>> {
-    let StepTrial { name, result, explanation, passed_parts, only } = trial;
+    let StepTrial { name, result, explanation, passed_parts, only, can_narrow } = trial;
     let findings = explanation.findings.iter().flat_map(Finding::and_related);
     let packed = Packed {
         name: name.into(),
@@ -34,6 +36,7 @@ pub(crate) fn pack(trial: &StepTrial) -> Result<Vec<u8>> {
         explanation: Cow::Borrowed(explanation),
         passed_parts: passed_parts.into(),
         only: Cow::Borrowed(only),
+        can_narrow: *can_narrow,
         faint: (&explanation.faint).into(),
         ran_tests: explanation.ran_tests,
         stopped_early: explanation.stopped_early,
@@ -63,7 +66,7 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<StepTrial> {
     }
     let (name, passed_parts, only) =
         (packed.name.into_owned(), packed.passed_parts.into_owned(), packed.only.into_owned());
-    Ok(StepTrial { name, result: packed.result, explanation, passed_parts, only })
+    Ok(StepTrial { name, result: packed.result, explanation, passed_parts, only, can_narrow: packed.can_narrow })
 }
 
 #[cfg(test)]
@@ -93,7 +96,7 @@ mod tests {
         };
         let (passed_parts, only) = (vec!["part".to_owned()], Some(vec!["only".to_owned()]));
         let trial =
-            StepTrial { name: "step".into(), result: Outcome::Failure, explanation, passed_parts, only };
+            StepTrial { name: "step".into(), result: Outcome::Failure, explanation, passed_parts, only, can_narrow: true };
         assert_eq!(format!("{:?}", unpack(&pack(&trial).unwrap()).unwrap()), format!("{trial:?}"));
     }
 }

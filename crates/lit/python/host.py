@@ -5,6 +5,7 @@ The runner sends these modules as text, so none of them is ever a file.
 
 from __future__ import annotations
 
+import importlib.machinery
 import json
 import os
 import signal
@@ -49,7 +50,9 @@ def work(channel: Channel, execute: Callable[..., Any]) -> None:
 def main(sources: dict[str, str], script: str | None, own: str | None, others: list[str], **arguments: Any) -> None:
     def module(name: str) -> Any:
         made = sys.modules[f"whobroke_{name}"] = types.ModuleType(f"whobroke_{name}")
-        exec(compile(sources[name], f"<whobroke {name}>", "exec"), vars(made))
+        # lit's messages name their caller's file, which `inspect` gives for a module that has a loader.
+        made.__file__, made.__loader__ = f"/whobroke/{name}.py", importlib.machinery.BuiltinImporter
+        exec(compile(sources[name], made.__file__, "exec"), vars(made))
         return made
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)

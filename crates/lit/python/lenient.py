@@ -88,7 +88,8 @@ def make_lit_config(arguments: dict[str, Any]) -> Any:
     kind.maxIndividualTestTime = property(
         lambda self: self._maxIndividualTestTime, lambda self, value: setattr(self, "_maxIndividualTestTime", value)
     )
-    if arguments["maxIndividualTestTime"] is None:
+    # Before 23, configs do not see the time-out of the command line.
+    if arguments["maxIndividualTestTime"] is None or lit.__versioninfo__[0] < 23:
         del arguments["maxIndividualTestTime"]
     config = kind(**accepted(kind.__init__, arguments))
     levels = ["fatal", "error", "warning", "note"]

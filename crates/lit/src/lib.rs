@@ -40,6 +40,9 @@ pub use python::is_cmakes_script;
 use crate::options::Options;
 use crate::session::{Inputs, Session};
 
+/// An `llvm-lit` that starts the `lit` beside it, with the parameters of CMake's if that is `llvm-lit.py`.
+pub const LLVM_LIT: &str = include_str!("../python/llvm_lit.py");
+
 /// Why a run ends without results.
 enum Stop {
     /// All has been said.

@@ -80,7 +80,7 @@ fn other_packages() -> Vec<PathBuf> {
             glob::Pattern::escape(path.parent()?.parent()?.to_str()?)
         ))
     });
-    let patterns = beside.chain(["/usr/lib/llvm-*/build/utils/lit".to_owned()]);
+    let patterns = beside.chain(["/usr/lib/llvm-*/utils/lit", "/usr/lib/llvm-*/build/utils/lit"].map(str::to_owned));
     let newest_first = |pattern: String| {
         glob::glob(&pattern).into_iter().flatten().flatten().collect::<Vec<_>>().into_iter().rev()
     };

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::options::{Level, Options};
+use crate::options::{Level, Options, Shown};
 use crate::outcome::{Code, EXCLUDED, Outcome, SKIPPED};
 use crate::oversee::{self, End};
 use crate::process::lock;
@@ -57,13 +57,23 @@ fn groups(found: &mut Found, places: &[usize]) -> Result<Vec<Option<String>>, St
 }
 
 fn settings(
-    options: Options,
+    mut options: Options,
     found: &Found,
     scratch: Option<&tempfile::TempDir>,
     voice: &Voice,
 ) -> Result<Settings, Stop> {
     let (global, greeting) = (&found.global, found.host.as_ref().map(|host| &host.greeting));
     let version = greeting.map_or(VERSION[0], |greeting| greeting.version[0]);
+    if version < 22 && options.shows_all && options.level != Level::Error {
+        (options.test_output, options.result_lines) = (Shown::All, Shown::All);
+    }
+    if let Some(given) = options.timeout.filter(|&given| version < 23 && given != global.timeout) {
+        voice.note(&format!(
+            "The test suite configuration requested an individual test timeout of {} seconds but a timeout of \
+             {given} seconds was requested on the command line. Forcing timeout to be {given} seconds.",
+            global.timeout
+        ));
+    }
     let limit = global.output_limit.as_ref().or(options.params.get("output_limit"));
     let limit = limit
         .map(|it| it.parse().map_err(|_| Stop::error(format!("output_limit must be a number, not '{it}'"))));

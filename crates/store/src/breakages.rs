@@ -68,6 +68,20 @@ impl Store {
         Ok(failures)
     }
 
+    /// For each change of the branch with an id from `first` to `last` that caused or merged a breakage,
+    /// the status of the first, or of an open one if there is any.
+    pub async fn blames(&self, branch: &str, first: i64, last: i64) -> Result<Vec<(i64, Status)>> {
+        let select = sql!(
+            "SELECT id, (SELECT body FROM breakage WHERE id = (
+                 SELECT id FROM breakage WHERE landed = commit_id OR culprit = commit_id ORDER BY is_open DESC, id LIMIT 1))
+             FROM change WHERE branch = $1 AND id BETWEEN $2 AND $3",
+            branch, first, last,
+        );
+        let rows = select.rows::<(i64, Option<String>)>(self).await?;
+        let blamed = rows.into_iter().filter_map(|(change, body)| Some((change, body?)));
+        blamed.map(|(change, body)| Ok((change, serde_json::from_str::<Breakage>(&body)?.status))).collect()
+    }
+
     pub async fn breakage(&self, id: i64) -> Result<Option<Breakage>> {
         Ok(self.parsed(sql!("SELECT body FROM breakage WHERE id = $1", id)).await?.pop())
     }

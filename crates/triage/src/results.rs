@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
-use whobroke_model::{ExcerptLine, Explanation, Finding, Kind, Signature, TestResults};
+use whobroke_model::{ExcerptLine, Explanation, Finding, Kind, Names, Signature, TestResults};
 
 use crate::{Excerpts, Rules, Triage, display};
 
@@ -23,6 +23,8 @@ pub enum ResultsError {
 /// The tests of one or more result files.
 #[derive(Default)]
 pub struct Results {
+    /// They are one runner's, and the log may tell of others.
+    pub adds_to_log: bool,
     passed: Vec<String>,
     /// lit left some tests unrun, as it does after `--max-failures`.
     skipped: bool,
@@ -91,7 +93,10 @@ impl Results {
     /// no more than its name.
     pub fn merge(self, explanation: &mut Explanation, rules: &Rules) -> TestResults {
         if !self.passed.is_empty() || !self.failed.is_empty() {
-            explanation.passed = self.passed.into_iter().collect();
+            if !self.adds_to_log {
+                explanation.passed = Names::default();
+            }
+            self.passed.iter().for_each(|name| explanation.passed.insert(name));
             explanation.ran_tests = true;
             explanation.stopped_early |= self.skipped;
         }

@@ -1,7 +1,8 @@
-//! `whobroke filecheck` and `whobroke tools`: the commands that stand in for LLVM's.
+//! `whobroke filecheck`, `whobroke lit` and `whobroke tools`: the commands that stand in for LLVM's.
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -35,7 +36,7 @@ pub fn run_as_called() -> Option<u8> {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Put FileCheck, not, count and split-file in a directory
+    /// Put FileCheck, not, count, split-file, lit and llvm-lit in a directory
     Install {
         /// It is made if need be
         #[arg(value_name = "DIR")]
@@ -46,35 +47,49 @@ pub enum Command {
     },
 }
 
+/// These words are in both of our executables, and in our `llvm-lit`.
 fn is_ours(path: &Path) -> bool {
-    fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, b"whobroke").is_some())
+    const WORDS: &[u8] = b"`whobroke tools install DIR` installs";
+    fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, WORDS).is_some())
 }
 
 /// A test that is running keeps the old file.
-fn put(source: &Path, first: Option<&Path>, target: &Path) -> std::io::Result<()> {
-    let make = |path: &Path| match first {
-        Some(first) if fs::hard_link(first, path).is_ok() => Ok(()),
-        _ => fs::copy(source, path).map(drop),
-    };
-    Ok(tempfile::Builder::new().make_in(target.parent().unwrap_or(target), make)?.persist(target)?)
+fn put(target: &Path, make: impl FnMut(&Path) -> std::io::Result<()>) -> Result<()> {
+    let made = tempfile::Builder::new().make_in(target.parent().unwrap_or(target), make);
+    made.and_then(|made| Ok(made.persist(target)?)).with_context(|| format!("cannot write {}", target.display()))
 }
 
 pub fn run(Command::Install { directory, force }: Command) -> Result<()> {
     let own = std::env::current_exe()?;
-    // It is missing where only `whobroke` was copied, which answers to these names too.
-    let source = Some(own.with_file_name("whobroke-tools")).filter(|small| small.exists()).unwrap_or(own);
-    let targets = NAMES.map(|name| directory.join(name));
-    for target in &targets {
+    let names = [&NAMES[..], &["lit", "llvm-lit"]].concat();
+    let script = directory.join("llvm-lit");
+    let has_cmakes = whobroke_lit::is_cmakes_script(&script);
+    for target in names.iter().map(|name| directory.join(name)) {
         ensure!(
-            force || !target.exists() || is_ours(target),
+            force || !target.exists() || is_ours(&target) || (target == script && has_cmakes),
             "{} is another program; --force replaces it",
             target.display()
         );
     }
     fs::create_dir_all(&directory).with_context(|| format!("cannot make {}", directory.display()))?;
-    for (place, target) in targets.iter().enumerate() {
-        put(&source, (place > 0).then_some(&targets[0]), target)
-            .with_context(|| format!("cannot write {}", target.display()))?;
+    let (lit, small) = (directory.join("lit"), own.with_file_name("whobroke-tools"));
+    put(&lit, |path| fs::copy(&own, path).map(drop))?;
+    // It is missing where only `whobroke` was copied, which answers to these names too.
+    let (mut source, mut is_copy) = if small.exists() { (small, false) } else { (lit, true) };
+    for target in NAMES.map(|name| directory.join(name)) {
+        put(&target, |path| match is_copy && fs::hard_link(&source, path).is_ok() {
+            true => Ok(()),
+            false => fs::copy(&source, path).map(drop),
+        })?;
+        (source, is_copy) = (target, true);
     }
-    output::bytes(format!("Put {} in {}.\n", NAMES.join(", "), directory.display()).as_bytes())
+    if has_cmakes {
+        put(&directory.join("llvm-lit.py"), |path| fs::copy(&script, path).map(drop))?;
+    }
+    put(&script, |path| {
+        fs::write(path, whobroke_lit::LLVM_LIT)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755))
+    })?;
+    let kept = if has_cmakes { " CMake's llvm-lit is now llvm-lit.py." } else { "" };
+    output::bytes(format!("Put {} in {}.{kept}\n", names.join(", "), directory.display()).as_bytes())
 }

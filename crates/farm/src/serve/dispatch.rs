@@ -85,7 +85,7 @@ impl Farm {
                 && [COMMIT, NIGHTLY].contains(&request.scheduler.as_str()),
             plan: &plan,
             recipe: &builder.recipe(),
-            reason: reason(&builder, serves, &brief.tests),
+            reason: reason(serves, &brief.tests),
             serves,
         };
         let pending = |request: &_| setup.status(&builder, request, "pending", "building");

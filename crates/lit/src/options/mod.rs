@@ -86,6 +86,8 @@ pub struct Options {
     pub python_workers: bool,
     pub test_output: Shown,
     pub result_lines: Shown,
+    /// `-a` was given. Before lit 22 no later option undid it.
+    pub shows_all: bool,
     pub level: Level,
     pub terse: bool,
     pub relative_paths: bool,
@@ -265,7 +267,10 @@ impl Options {
                 self.show_lines(Shown::Failed);
             }
             "verbose" => self.show_output(Shown::Failed),
-            "show-all" => self.show_output(Shown::All),
+            "show-all" => {
+ self.shows_all = true;
+ self.show_output(Shown::All);
+ }
             "test-output" => self.show_output(shown()),
             "print-result-after" => self.show_lines(shown()),
             "diagnostic-level" => {

@@ -90,7 +90,7 @@ fn attribute(text: &str) -> String {
     format!("\"{}\"", references.iter().fold(xml_letters(text), |text, (from, to)| text.replace(from, to)))
 }
 
-fn xunit(out: &mut dyn Write, rows: &[&Row], spool: &Spool, seconds: f64) -> io::Result<()> {
+fn xunit(out: &mut dyn Write, rows: &[&Row], spool: &Spool, (version, seconds): (u32, f64)) -> io::Result<()> {
     let mut rows = rows.to_vec();
     rows.sort_by(|one, other| by_suite_and_path(&one.test, &other.test));
     let time = |row: &&Row| row.outcome.elapsed.unwrap_or_default();
@@ -102,9 +102,10 @@ fn xunit(out: &mut dyn Write, rows: &[&Row], spool: &Spool, seconds: f64) -> io:
             own.iter().filter(|row| is_skipped(row)).count(),
         );
         let total: f64 = own.iter().map(time).sum();
+        let total = if version < 20 { String::new() } else { format!(r#" time="{total:.2}""#) };
         writeln!(
             out,
-            r#"<testsuite name={} tests="{}" failures="{failures}" skipped="{skipped}" time="{total:.2}">"#,
+            r#"<testsuite name={} tests="{}" failures="{failures}" skipped="{skipped}"{total}>"#,
             attribute(&suite),
             own.len()
         )?;
@@ -174,7 +175,7 @@ pub fn write(
     };
     let mut out = BufWriter::new(file);
     match kind {
-        Kind::Xunit => xunit(&mut out, rows, spool, seconds)?,
+        Kind::Xunit => xunit(&mut out, rows, spool, (version[0], seconds))?,
         Kind::Trace => {
             let first = rows.iter().filter_map(|row| row.outcome.start).fold(f64::INFINITY, f64::min);
             let event = |row: &&Row| {

@@ -85,6 +85,12 @@ impl Job<'_> {
         present.splice(..0, self.marks.unsupported.then(|| "lit-unsupported-marker".to_owned()));
         let others =
             || features.iter().filter(|feature| !limits.contains(feature)).cloned().collect::<Vec<_>>();
+        let has_star = |list: &[String]| list.iter().any(|it| it == "*");
+        if has_star(&directives.requires) || (missing.is_empty() && has_star(&directives.unsupported)) {
+            let keyword = if has_star(&directives.requires) { "REQUIRES" } else { "UNSUPPORTED" };
+            let message = format!("Error in {keyword} list:\ncouldn't parse text: '*'\nin expression: '*'");
+            return Some(Outcome::new(UNRESOLVED, exception("ValueError", &message)));
+        }
         let (words, list) = if !missing.is_empty() {
             ("requires the following unavailable features", &missing)
         } else if !present.is_empty() && !self.marks.unsupported_not {
@@ -133,7 +139,7 @@ impl Job<'_> {
         }
         for (place, command) in commands.iter_mut().enumerate().filter(|_| self.settings.per_test_coverage) {
             let name = match self.settings.version {
-                ..=21 => {
+                ..=22 => {
                     format!("{}{place}", text(Path::new(&self.test.path).file_stem().unwrap_or_default()))
                 }
                 _ => format!("{}-%p-%m{place}", self.test.path.replace('/', "_")),

@@ -1,8 +1,10 @@
 //! `.lit_test_times.txt`: how long each test took last time, negative if it failed. lit reads and writes it too.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+
+use indexmap::IndexMap;
 
 use super::{Suite, Test};
 use crate::pythonic::{repr, scientific};
@@ -11,7 +13,7 @@ use crate::voice::Voice;
 const NAME: &str = ".lit_test_times.txt";
 
 /// With the file's name, if it has lines that are not a time and a path.
-fn read(suite: &Suite) -> (BTreeMap<String, f64>, Option<String>) {
+fn read(suite: &Suite) -> (IndexMap<String, f64>, Option<String>) {
     let files = [&suite.exec_root, &suite.source_root].map(|root| root.join(NAME));
     let Some((path, bytes)) = files.iter().find_map(|path| Some((path, std::fs::read(path).ok()?))) else {
         return Default::default();
@@ -44,7 +46,7 @@ pub fn recall(tests: &mut [Test], voice: &Voice) {
     }
 }
 
-fn write(root: &Path, times: &BTreeMap<String, f64>) -> std::io::Result<()> {
+fn write(root: &Path, times: &IndexMap<String, f64>) -> std::io::Result<()> {
     let mode = std::os::unix::fs::PermissionsExt::from_mode(0o666);
     let mut file = BufWriter::new(tempfile::Builder::new().permissions(mode).tempfile_in(root)?);
     for (test, &time) in times.iter().filter(|(test, _)| !test.contains('\n')) {

@@ -1,6 +1,7 @@
 //! lit: a result line, then the test's output between rows of stars, then lists of failed tests.
 
 use whobroke_model::Kind;
+use whobroke_model::runner::{CAUSE_LINE, CAUSES_LINE};
 
 use super::Framer;
 use crate::clue::{Clue, quote};
@@ -28,6 +29,7 @@ impl Framer for Lit {
         &[
             " :: ", "^********************", "run: at line", "^# error: ", "^error: command failed", "^exit code: ",
             "--gtest_filter=", " tests (", "^-- testing: ", "^testing time: ", "^failed  ", "^exit: ", "^gtest_output=", "^total discovered", "skipping remaining tests",
+            "^failures by cause:",
         ]
     }
 
@@ -43,6 +45,10 @@ impl Framer for Lit {
             scene.stopped_early = true;
         } else if text.starts_with("Total Discovered Tests: ") {
             scene.step.recovered();
+        } else if text == CAUSES_LINE {
+            // `whobroke lit` sums up there what the log has already said.
+            let summary = at.after().take_while(|line| line.text.starts_with(CAUSE_LINE));
+            scene.claim(at, summary.last().unwrap_or(at.line));
         } else if text == STARS || text.starts_with("Testing Time: ") {
             // clang's crash report has the same row of stars.
             if !at.before().next().is_some_and(|line| line.text.ends_with("diagnostic msg:")) {

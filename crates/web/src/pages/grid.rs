@@ -37,10 +37,9 @@ pub async fn page(Extension(visit): Visiting, part: Asked<Part>) -> Reply {
     let busiest = branches.iter().rev().max_by_key(|(_, builders)| builders.len()).map(|(branch, _)| *branch);
     let branch = part.branch.as_deref().or(busiest).unwrap_or_default();
     let changes = store.changes(Changes::Before(branch, part.before.unwrap_or(i64::MAX)), COMMITS).await?;
-    let mut progress = match changes.last().zip(changes.first()) {
-        Some((oldest, newest)) => store.progress_of(oldest.id, newest.id).await?,
-        None => Vec::new(),
-    };
+    let [first, last] = [changes.last(), changes.first()].map(|change| change.map_or(0, |change| change.id));
+    let (mut progress, blames) = tokio::try_join!(store.progress_of(first, last), store.blames(branch, first, last))?;
+    let blames: HashMap<_, _> = blames.into_iter().collect();
     progress.retain(|it| it.branch == branch);
     let kinds = visit.kinds(&failed_builds(&progress)).await?;
     let cells: HashMap<_, _> = progress.iter().map(|it| ((it.builder.as_str(), it.change), it)).collect();
@@ -60,12 +59,6 @@ pub async fn page(Extension(visit): Visiting, part: Asked<Part>) -> Reply {
     };
     builders.sort_by_cached_key(|name| (!has_failed(name), *name));
     let addresses: Vec<String> = builders.iter().map(|name| to::builder(name)).collect();
-    let mut blames = HashMap::new();
-    for change in &changes {
-        if let Some((id, _)) = store.failures_of(&change.commit.id).await?.first() {
-            blames.extend(store.breakage(*id).await?.map(|breakage| (change.id, breakage.status)));
-        }
-    }
     let older = changes.last().filter(|_| changes.len() == COMMITS as usize);
     let body = html! {
         div.title {

@@ -70,7 +70,7 @@ fn the_commands_do_what_llvms_do() {
 #[test]
 fn installing_spares_other_programs_and_needs_only_whobroke() {
     let sandbox = Sandbox::new();
-    sandbox.write("bin/count", "theirs").write("c", "CHECK: a\n");
+    sandbox.write("bin/count", "exec whobroke, but in their own way").write("c", "CHECK: a\n");
     sandbox.sh("whobroke tools install bin").refused(&["bin/count", "--force"]);
     assert_eq!(sandbox.ok("ls bin"), "count");
     sandbox.ok("cp \"$(command -v whobroke)\" alone && ./alone tools install --force bin && echo a | bin/FileCheck c && echo b | bin/not bin/FileCheck c");

@@ -9,6 +9,7 @@ mod gitea;
 mod github;
 mod history;
 mod input;
+mod lit;
 mod mail;
 mod pages;
 mod servers;

@@ -259,7 +259,7 @@ impl Agent<'_> {
     ) -> Result<&Spool, String> {
         let latest = self.builds.get(&name).and_then(|build| build.spool.step);
         if step.is_none() || step != latest {
-            if offset > 0 || step < latest {
+            if offset > 0 || (step.is_some() && step < latest) {
                 return Err("it no longer has the step".to_owned());
             }
             let root = self.within(&builder, "")?;

@@ -1,0 +1,11 @@
+#!/usr/bin/env python3
+"""Starts the `lit` beside it. CMake runs llvm-lit with Python, so `whobroke tools install DIR` installs a script."""
+
+import os
+import sys
+
+here = os.path.dirname(os.path.realpath(__file__))
+# The script that CMake wrote knows the build's suites.
+cmakes = os.path.join(here, "llvm-lit.py")
+given = [f"--llvm-lit={cmakes}"] if os.path.exists(cmakes) else []
+os.execv(os.path.join(here, "lit"), ["lit", f"--python={sys.executable}", *given, *sys.argv[1:]])

@@ -1,0 +1,132 @@
+//! Python configs, other formats, and `lit.toml`.
+
+use super::{agree, codes, results, suite};
+use crate::support::Sandbox;
+
+const LIT_19: &str = "/usr/lib/llvm-19/build/utils/lit";
+
+#[test]
+fn local_and_site_configs_are_found_as_by_lit() {
+    let sandbox = suite(
+        "config.substitutions.append(('%word', config.word))\nconfig.excludes = ['Inputs']\n\
+         config.test_source_root = os.path.dirname(__file__)",
+        &[
+            ("a.t", "RUN: echo %word %t"),
+            ("Inputs/b.t", "RUN: false"),
+            (".hidden.t", "RUN: false"),
+            ("off/lit.local.cfg", "config.unsupported = True"),
+            ("off/deep/c.t", "RUN: false"),
+            ("own/lit.local.cfg.py", "config.suffixes = ['.u']\nconfig.environment['V'] = '1'\nconfig.pipefail = False"),
+            ("own/d.u", "RUN: false | printenv V"),
+            ("own/e.t", "RUN: false"),
+        ],
+    );
+    sandbox.write(
+        "build/lit.site.cfg.py",
+        "config.word = lit_config.params['w']\nconfig.test_exec_root = os.path.dirname(__file__)\n\
+         lit_config.load_config(config, config.test_exec_root + '/../s/lit.cfg.py')\n",
+    );
+    let all = agree(&sandbox, "lit -Dw=x build", "whobroke lit -Dw=x build");
+    assert_eq!(codes(&all), "a.t PASS, off/deep/c.t UNSUPPORTED, own/d.u PASS");
+
+    // As CMake writes it: tests are named by their sources, and get the build's config.
+    sandbox.write(
+        "build/bin/llvm-lit",
+        format!(
+            "builtin_parameters = {{'w': 'y', 'config_map': {{{:?}: {:?}}}}}\nif __name__ == '__main__':\n    raise Exception\n",
+            sandbox.path("s/lit.cfg.py"),
+            sandbox.path("build/lit.site.cfg.py")
+        ),
+    );
+    sandbox.ok("whobroke tools install build/bin && whobroke tools install build/bin");
+    for command in ["python3 build/bin/llvm-lit", "build/bin/llvm-lit", "build/bin/lit --llvm-lit build/bin/llvm-lit.py"] {
+        assert!(results(&sandbox, &format!("{command} s/a.t")).0["a.t"].1.contains("# | y "), "{command}");
+    }
+}
+
+#[test]
+fn configs_for_older_and_newer_lits_load_with_either() {
+    let tests = [("a.t", "RUN: for i in 1 2; do echo $i; done > %T/out"), ("b.t", "RUN: false | true")];
+    let older = "config.test_format = lit.formats.ShTest(True)\nimport lit.util\n\
+        assert lit.util.to_string(b'a') == 'a'\nlit_config.maxIndividualTestTime = 50";
+    let sandbox = suite(older, &tests);
+    assert_eq!(sandbox.sh("lit s").code, 2, "lit 23 refuses it");
+    assert_eq!(codes(&results(&sandbox, "whobroke lit s").0), "a.t PASS, b.t FAIL");
+    agree(&sandbox, &format!("python3 {LIT_19}/lit.py s"), &format!("whobroke lit --lit-package {LIT_19} s"));
+
+    let newer = "config.test_format = lit.formats.ShTest(True, force_execute_external=True)\n\
+        lit_config.dbg('x')\nconfig.maxIndividualTestTime = 50";
+    let sandbox = suite(newer, &[("a.t", "RUN: test $(echo 1) = 1"), tests[1]]);
+    agree(&sandbox, "lit s", "whobroke lit s");
+    let (found, ran) = results(&sandbox, &format!("whobroke lit --debug --lit-package {LIT_19} s"));
+    assert_eq!(codes(&found), "a.t PASS, b.t FAIL");
+    assert!(ran.err.contains("note: loading suite config"), "{}", ran.err);
+}
+
+#[test]
+fn other_and_patched_formats_run_in_python() {
+    let own = "import sys\nsys.path.insert(0, os.path.dirname(__file__))\nimport own\nconfig.test_format = own.Format()";
+    let format = "import lit.formats, lit.Test\nclass Format(lit.formats.ShTest):\n  def execute(self, test, config):\n    \
+        if 'raise' in test.getFullName(): raise Exception('no')\n    \
+        result = super().execute(test, config)\n    result.output += 'own'\n    return result";
+    let tests = [("own.py", format), ("a.t", "RUN: true"), ("b.t", "XFAIL: *\nRUN: false"), ("raise.t", "")];
+    let found = agree(&suite(own, &tests), "lit s", "whobroke lit s");
+    assert_eq!(codes(&found), "a.t PASS, b.t XFAIL, raise.t UNRESOLVED");
+
+    let patch = "import lit.TestRunner, lit.Test\n\
+        lit.TestRunner.executeShTest = lambda *given, **named: lit.Test.Result(lit.Test.FAIL, 'patched')";
+    assert_eq!(agree(&suite(patch, &tests[1..2]), "lit s", "whobroke lit s")["a.t"].1, "patched");
+}
+
+#[test]
+fn a_parallelism_group_runs_no_more_than_its_size() {
+    let config = "lit_config.parallelism_groups['gpu'] = 1\nconfig.parallelism_group = lambda test: 'gpu'";
+    let script = "RUN: mkdir %S/held && sleep 0.1 && rm -r %S/held";
+    let sandbox = suite(config, &[("a.t", script), ("b.t", script), ("c.t", script)]);
+    assert_eq!(codes(&results(&sandbox, "whobroke lit -j3 s").0), "a.t PASS, b.t PASS, c.t PASS");
+}
+
+#[test]
+fn googletest_gives_each_test_its_result() {
+    let sandbox = suite("config.test_format = lit.formats.GoogleTest('.', 'Tests')", &[]);
+    sandbox.write(
+        "t.cpp",
+        "#include <gtest/gtest.h>\nTEST(A, Passes) {}\nTEST(A, Fails) { EXPECT_EQ(1, 2); }\n\
+         TEST(B, Skips) { GTEST_SKIP(); }\nTEST(B, DISABLED_Never) { FAIL(); }\n",
+    );
+    sandbox.ok("mkdir s/unit && g++ t.cpp -lgtest -lgtest_main -o s/unit/MyTests");
+    let found = agree(&sandbox, "lit s", "whobroke lit s");
+    assert!(codes(&found).ends_with("MyTests/A/Fails FAIL, unit/./MyTests/A/Passes PASS"), "{found:?}");
+    let narrowed = results(&sandbox, "WHOBROKE_LIT_ONLY='s :: unit/./MyTests/A/Fails' whobroke lit s").0;
+    assert_eq!(codes(&narrowed), "unit/./MyTests/A/Fails FAIL");
+}
+
+#[test]
+fn a_mistake_in_the_setup_is_named() {
+    let sandbox = suite("config.x = undefined", &[("a.t", "RUN: true")]);
+    sandbox.sh("whobroke lit s").refused(&["s/lit.cfg.py\", line 5", "undefined"]);
+    sandbox.sh("whobroke lit --python nothing s").refused(&["cannot run nothing", "lit.toml"]);
+    sandbox.sh("whobroke lit --lit-package s s").refused(&["has no lit package"]);
+    sandbox.sh("whobroke lit -j0 s").refused(&["positive"]);
+    sandbox.sh("whobroke lit missing").refused(&["missing", "did not discover any tests"]);
+    sandbox.write("s/lit.cfg.py", "lit_config.fatal('no clang')").sh("whobroke lit s").refused(&["lit.cfg.py:1: fatal: no clang"]);
+    sandbox.write("t/lit.toml", "suffixes = ['.t']\nsufixes = []\n").sh("whobroke lit t").refused(&["lit.toml", "line 2", "sufixes"]);
+}
+
+#[test]
+fn a_suite_in_toml_needs_no_python() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write(
+            "s/lit.toml",
+            "suffixes = ['.t']\nfeatures = ['${gpu}']\nexcludes = ['Inputs']\n[params]\ngpu = 'none'\n\
+             [environment]\nV = '${here}'\n[substitutions]\n'%cc' = 'echo cc'\n'%cc1' = 'echo one'\n",
+        )
+        .write("s/a.t", "RUN: %cc1 | FileCheck %s\nRUN: printenv V | grep %S\nCHECK: {{^}}one\n")
+        .write("s/Inputs/b.t", "")
+        .write("s/gpu/lit.local.toml", "requires = 'gfx90a'\nformat = 'bash'\n")
+        .write("s/gpu/c.t", "RUN: test \"$(%cc)\" = cc\n");
+    let run = |more: &str| codes(&results(&sandbox, &format!("whobroke lit --python nothing s {more}")).0);
+    assert_eq!(run(""), "a.t PASS, gpu/c.t UNSUPPORTED");
+    assert_eq!(run("-Dgpu=gfx90a"), "a.t PASS, gpu/c.t PASS");
+}

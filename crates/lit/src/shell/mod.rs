@@ -23,7 +23,7 @@ use crate::process::{Environment, Family, Limits, lock};
 use crate::pythonic::exception;
 use crate::script::Command;
 use crate::settings::Settings;
-use syntax::{List, Word};
+use syntax::{List, Simple, Word};
 
 /// Why a script ends at once, whatever operator follows.
 enum Abort {
@@ -110,12 +110,10 @@ impl Shell<'_> {
         let lists: Vec<List> = commands.iter().map(parse).collect::<Result<_, _>>()?;
         for (Command { origin, text }, list) in commands.iter().zip(&lists) {
             let text = text.trim_start();
-            self.run.output.push(match text {
-                "" => format!("# {origin} has no command after substitutions\n"),
-                _ => format!("# {origin}\n{text}\n"),
-            });
+            let remark = if text.is_empty() { " has no command after substitutions" } else { "" };
+            self.run.output.push(format!("# {origin}{remark}\n"));
             *lock(&self.family.command) = format!("{origin}: {text}");
-            match self.list(list) {
+            match self.show(text).and_then(|()| self.list(list)) {
                 Ok(code) => self.run.code = code,
                 Err(Abort::Refused(_)) => self.run.code = 127,
                 Err(Abort::Broken(message)) => {
@@ -130,6 +128,17 @@ impl Shell<'_> {
             }
         }
         Ok(self.run)
+    }
+
+    /// lit shows a line with its `@echo`, so the files of a `%{readfile:…}` must exist before the line runs.
+    fn show(&mut self, line: &str) -> Result<(), Abort> {
+        let words = ["@echo", line].map(|text| Word { text: text.to_owned(), is_glob: false });
+        match self.read_files(&words[1]) {
+            Ok(_) if line.is_empty() => {}
+            Ok(shown) => self.run.output.push(shown.text + "\n"),
+            Err(abort) => return Err(self.refuse(&Simple { words: words.into(), ..Simple::default() }, abort)),
+        }
+        Ok(())
     }
 
     fn list(&mut self, list: &List) -> Result<i32, Abort> {

@@ -46,7 +46,7 @@ struct Started<'scope> {
 }
 
 impl<'a> Shell<'a> {
-    fn read_files(&self, word: &Word) -> Result<Word, Abort> {
+    pub(super) fn read_files(&self, word: &Word) -> Result<Word, Abort> {
         let (mut out, mut rest) = (String::new(), word.text.as_str());
         while let Some((before, (name, after))) = rest
             .split_once("%{readfile:")

@@ -37,7 +37,7 @@ impl Shell<'_> {
         if capture.is_blank() {
             return;
         }
-        let is_older = self.settings.version < 22;
+        let is_older = self.settings.version < 23;
         let usual = [[10240; 2], [usize::MAX, 1024]][usize::from(is_older)][usize::from(is_file)];
         let limit = self.settings.output_limit.unwrap_or(usual);
         let (mut text, mut remark) = (capture.text(), String::new());

@@ -123,8 +123,8 @@ impl Store {
         let mut first = sqlx::PgConnection::connect_with(&options).await?;
         migrator(POSTGRES).run(&mut first).await?;
         first.close().await?;
-        // A frozen server must not hold the lock for ever.
-        let options = options.options([("idle_in_transaction_session_timeout", "10s")]);
+        // A frozen server must not hold the lock for ever. Compiling a page's query takes longer than running it.
+        let options = options.options([("idle_in_transaction_session_timeout", "10s"), ("jit", "off")]);
         Self::on(Pool::Postgres(postgres_pool(CONNECTIONS).connect_lazy_with(options))).await
     }
 

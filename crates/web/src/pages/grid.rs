@@ -38,7 +38,8 @@ pub async fn page(Extension(visit): Visiting, part: Asked<Part>) -> Reply {
     let branch = part.branch.as_deref().or(busiest).unwrap_or_default();
     let changes = store.changes(Changes::Before(branch, part.before.unwrap_or(i64::MAX)), COMMITS).await?;
     let [first, last] = [changes.last(), changes.first()].map(|change| change.map_or(0, |change| change.id));
-    let (mut progress, blames) = tokio::try_join!(store.progress_of(first, last), store.blames(branch, first, last))?;
+    let (mut progress, blames) =
+        tokio::try_join!(store.progress_of(first, last), store.blames(branch, first, last))?;
     let blames: HashMap<_, _> = blames.into_iter().collect();
     progress.retain(|it| it.branch == branch);
     let kinds = visit.kinds(&failed_builds(&progress)).await?;

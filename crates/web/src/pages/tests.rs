@@ -135,8 +135,8 @@ impl Visit {
         }
         let (plotted, others) = builders.split_at(builders.len().min(PLOTS));
         let mut rows = Vec::new();
-        for builder in plotted {
-            let runs = store.test_runs(name, builder, RUNS).await?;
+        let all = plotted.iter().map(|builder| store.test_runs(name, builder, RUNS));
+        for (builder, runs) in plotted.iter().zip(futures_util::future::try_join_all(all).await?) {
             let known = || runs.iter().filter_map(|run| run.passed);
             rows.push(html! {
                 tr {

@@ -56,6 +56,17 @@ impl StepTrial {
                 .any(|found| found.signature == *signature)
     }
 
+    fn lists_its_tests(&self) -> bool {
+        self.only.is_none()
+            && !self.explanation.stopped_early
+            && !self.explanation.passed.digests().is_empty()
+    }
+
+    fn has_run(&self, test: &String) -> bool {
+        self.explanation.passed.contains(test)
+            || self.findings().any(|found| found.test_names().contains(test))
+    }
+
     fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.explanation.findings.iter().filter(|_| self.result.failed()).flat_map(Finding::and_related)
     }
@@ -79,15 +90,23 @@ pub(crate) struct Observer<'a> {
     companions: HashSet<&'a Signature>,
     /// Whether it is a build error that stops the step before any test runs.
     precedes_tests: bool,
+    /// A whole run that has this failure and names the tests that passed.
+    roster: Option<&'a StepTrial>,
 }
 
 impl<'a> Observer<'a> {
     pub fn new(step: &'a str, finding: &'a Finding, trials: &'a [Trial]) -> Self {
-        let mut observer =
-            Self { step, finding, companions: HashSet::new(), precedes_tests: is_build_error(finding) };
+        let mut observer = Self {
+            step,
+            finding,
+            companions: HashSet::new(),
+            precedes_tests: is_build_error(finding),
+            roster: None,
+        };
         for step in trials.iter().filter_map(|trial| trial.step(step)) {
             if step.findings().any(|other| observer.is_same(other)) {
                 observer.precedes_tests &= !step.explanation.ran_tests;
+                observer.roster = observer.roster.or(step.lists_its_tests().then_some(step));
                 observer.companions.extend(step.findings().map(|other| &other.signature));
             }
         }
@@ -124,6 +143,9 @@ impl<'a> Observer<'a> {
             return Seen::Unclear;
         }
         let named = !tests.is_empty() && tests.iter().all(|test| step.explanation.passed.contains(test));
+        if self.may_be_renamed(step) {
+            return Seen::Unclear;
+        }
         let part_passed = self.finding.step.as_ref().is_some_and(|part| step.passed_parts.contains(part));
         let mut obstacles = step.findings().filter(|other| self.may_be_hidden_by(other)).peekable();
         let is_whole = step.explanation.omitted == 0 && (tests.is_empty() || !step.explanation.stopped_early);
@@ -138,6 +160,15 @@ impl<'a> Observer<'a> {
         } else {
             obstacle(obstacles)
         }
+    }
+
+    /// Our test does not exist here, and one fails that does not exist beside ours. It may be the same test.
+    fn may_be_renamed(&self, step: &StepTrial) -> bool {
+        let (tests, mut failed) = (self.finding.test_names(), step.findings().flat_map(Finding::test_names));
+        self.roster.is_some_and(|roster| failed.any(|test| !roster.has_run(test)))
+            && step.lists_its_tests()
+            && !tests.is_empty()
+            && !tests.iter().any(|test| step.has_run(test))
     }
 
     fn may_be_hidden_by(&self, other: &Finding) -> bool {

@@ -101,9 +101,11 @@ impl Lit {
         scene.started(at.line.text);
         let starts = [STARS, "Exit Code:", "Script:", "Script(shard):"];
         let next = at.after().next().map_or("", |line| line.text);
-        let has_output =
-            at.line.text.starts_with(STARS) || starts.iter().any(|start| next.starts_with(start));
         let shard = if status == Status::Passed { None } else { re!(r"^(.*)/\d+/\d+$").extract(name) };
+        // After the run's last result, a bare row of stars opens the lists, which name a shard's own tests.
+        let is_last_shard = shard.is_some() && next == STARS;
+        let has_output = at.line.text.starts_with(STARS)
+            || (!is_last_shard && starts.iter().any(|start| next.starts_with(start)));
         self.shard = shard.map(str::to_owned);
         if has_output {
             scene.open_test(at, at.lane, TestScope::new(RUNNER, name, at.line, status));

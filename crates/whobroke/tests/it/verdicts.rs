@@ -193,6 +193,15 @@ fn an_infrastructure_failure_is_retried_on_another_worker() {
 }
 
 #[test]
+fn renaming_a_test_that_fails_is_not_breaking_it() {
+    let sandbox = project(&[]);
+    land(&sandbox, &[("t/a", "false")]);
+    sandbox.ok("git mv t/a t/renamed");
+    land(&sandbox, &[]);
+    assert_eq!(verdicts(&sandbox.run(SINCE)), [("renamed", "undecided", "")]);
+}
+
+#[test]
 fn experiments_use_the_cheap_rerun() {
     let config = "[[builder]]\nname = 'b'\n[[builder.step]]\nname = 's'\nrun = 'sh check'\n\
         rerun = 'echo \"$@ $WHOBROKE_TESTS_REGEX\" >> $SCRATCH/reruns; sh \"t/$1\" || { echo \"FAIL: $1\"; exit 1; }'\n";

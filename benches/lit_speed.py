@@ -47,7 +47,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         for name, count, rounds, options in (case for case in cases if given.only in case[0]):
             arguments = [*options, str(suite(Path(root), count))]
-            runs = [[run([*lit, *arguments]) for lit in [["lit"], [given.whobroke, "lit"]]] for _ in range(rounds)]
+            runs = [
+                [run([*lit, *arguments]) for lit in [["lit"], [given.whobroke, "lit"]]] for _ in range(rounds)
+            ]
             (theirs, their_peak), (ours, our_peak) = (min(column) for column in zip(*runs, strict=True))
             print(f"| {name} | {theirs:.3f} | {ours:.3f} | {theirs / ours:.1f} |", end=" ")
             print(f"{their_peak:.0f}, {our_peak:.0f} |", flush=True)

@@ -105,13 +105,7 @@ impl Engine<'_> {
     ) -> Result<Built> {
         let (store, &Order { commit, worker, serves, purpose, .. }) = (&self.state.store, order);
         let line = Line { builder: builder.name(), recipe: &builder.recipe() };
-        let new = NewBuild {
-            line,
-            commit: &commit.id,
-            worker,
-            reason: reason(serves, &order.tests),
-            serves,
-        };
+        let new = NewBuild { line, commit: &commit.id, worker, reason: reason(serves, &order.tests), serves };
         let (id, number) = store.start_build(&new).await?;
         (self.tell)(Event::BuildStarted { builder: builder.name(), number, commit, purpose });
         let place = self.state.place(self.config, builder, worker);

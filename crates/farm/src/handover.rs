@@ -80,7 +80,9 @@ pub(crate) async fn take(
         match event {
             Event::Output(_) if content.len() > MOST_BYTES => {}
             Event::Output(bytes) => content.extend(bytes),
-            Event::Ended(_) if content.len() > MOST_BYTES => return Ok(Err("it is larger than 512 MiB".into())),
+            Event::Ended(_) if content.len() > MOST_BYTES => {
+                return Ok(Err("it is larger than 512 MiB".into()));
+            }
             Event::Ended(Ending::Exited(0)) => return Ok(Ok(content)),
             Event::Ended(_) => return Ok(Err("the worker cannot read or remove it".into())),
         }

@@ -66,7 +66,14 @@ pub(crate) fn unpack(bytes: &[u8]) -> Result<StepTrial> {
     }
     let (name, passed_parts, only) =
         (packed.name.into_owned(), packed.passed_parts.into_owned(), packed.only.into_owned());
-    Ok(StepTrial { name, result: packed.result, explanation, passed_parts, only, can_narrow: packed.can_narrow })
+    Ok(StepTrial {
+        name,
+        result: packed.result,
+        explanation,
+        passed_parts,
+        only,
+        can_narrow: packed.can_narrow,
+    })
 }
 
 #[cfg(test)]
@@ -95,8 +102,14 @@ mod tests {
             passed: Names::from_digests([7].into()),
         };
         let (passed_parts, only) = (vec!["part".to_owned()], Some(vec!["only".to_owned()]));
-        let trial =
-            StepTrial { name: "step".into(), result: Outcome::Failure, explanation, passed_parts, only, can_narrow: true };
+        let trial = StepTrial {
+            name: "step".into(),
+            result: Outcome::Failure,
+            explanation,
+            passed_parts,
+            only,
+            can_narrow: true,
+        };
         assert_eq!(format!("{:?}", unpack(&pack(&trial).unwrap()).unwrap()), format!("{trial:?}"));
     }
 }

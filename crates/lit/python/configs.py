@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 import sys
 from typing import Any
 
@@ -13,7 +14,15 @@ import lit.TestRunner
 import lit.util
 
 # The code whose work the runner does itself. If a config changes any of it, Python does that work.
-REPLACED = ["TestRunner", "ShUtil", "ShCommands", "ShellEnvironment", "InprocBuiltins", "BooleanExpression", "Test"]
+REPLACED = [
+    "TestRunner",
+    "ShUtil",
+    "ShCommands",
+    "ShellEnvironment",
+    "InprocBuiltins",
+    "BooleanExpression",
+    "Test",
+]
 FORMATS = ["formats.base", "formats.shtest", "formats.googletest"]
 
 
@@ -25,7 +34,9 @@ def behaviour() -> dict[tuple[str, ...], Any]:
                 found[module.__name__, name] = value
             if isinstance(value, type) and value.__module__ == module.__name__:
                 methods = vars(value).items()
-                found.update({(module.__name__, name, own): it for own, it in methods if hasattr(it, "__get__")})
+                found.update(
+                    {(module.__name__, name, own): it for own, it in methods if hasattr(it, "__get__")}
+                )
     return found
 
 
@@ -37,6 +48,7 @@ class Configs:
     def __init__(self, lit_config: Any) -> None:
         self.lit_config = lit_config
         self.configs: list[Any] = []
+        self.roots: dict[int, str] = {}
         self.suites: dict[int, Any] = {}
         self.tests: list[Any] = []
         self.original = behaviour()
@@ -50,13 +62,17 @@ class Configs:
     def load(self, path: str, parent: int | None) -> dict[str, Any]:
         if parent is None:
             config = lit.TestingConfig.TestingConfig.fromdefaults(self.lit_config)
-            path = (self.lit_config.params.get("config_map") or {}).get(lit.util.abs_path_preserve_drive(path), path)
+            path = (self.lit_config.params.get("config_map") or {}).get(
+                lit.util.abs_path_preserve_drive(path), path
+            )
             self.lit_config.dbg(f"loading suite config {path!r}")
         else:
             config = self.copy(self.configs[parent])
             self.lit_config.dbg(f"loading local config {path!r}")
         config.load_from_path(path, self.lit_config)
         self.configs.append(config)
+        if parent is None:
+            self.roots[len(self.configs) - 1] = path
         return {"id": len(self.configs) - 1, "file": path, **self.describe(config)}
 
     @staticmethod
@@ -81,17 +97,21 @@ class Configs:
         is_plain = (
             all(isinstance(name, str) and (isinstance(to, str) or type(to) is captures) for name, to in pairs)
             and are_strings([*config.environment, *config.environment.values(), *config.available_features])
-            and not any(hasattr(it, "__code__") for it in getattr(form, "__dict__", {}).values())
+            and not any(map(callable, getattr(form, "__dict__", {}).values()))
         )
         return {
             "name": config.name,
-            "source_root": config.test_source_root,
-            "exec_root": config.test_exec_root,
+            "source_root": config.test_source_root and os.path.abspath(config.test_source_root),
+            "exec_root": config.test_exec_root and os.path.abspath(config.test_exec_root),
             "suffixes": [str(suffix) for suffix in config.suffixes],
             "excludes": [name for name in config.excludes if isinstance(name, str)],
             "format": self.describe_format(form, is_plain),
-            "environment": self.once("environment", {str(name): str(it) for name, it in config.environment.items()}),
-            "substitutions": self.once("rules", [[str(name), str(to), type(to) is captures] for name, to in pairs]),
+            "environment": self.once(
+                "environment", {str(name): str(it) for name, it in config.environment.items()}
+            ),
+            "substitutions": self.once(
+                "rules", [[str(name), str(to), type(to) is captures] for name, to in pairs]
+            ),
             "extra_substitutions": len(extra),
             "features": self.once("features", sorted(map(str, config.available_features))),
             "limit_to_features": sorted(map(str, config.limit_to_features)),
@@ -138,12 +158,16 @@ class Configs:
             suite.source_root, suite.exec_root = source_root, exec_root
         return self.suites[id]
 
-    def test(self, suite: dict[str, Any], config: int, path: list[str], handle: int | None, **named: Any) -> Any:
+    def test(
+        self, suite: dict[str, Any], config: int, path: list[str], handle: int | None, **named: Any
+    ) -> Any:
         if handle is not None:
             return self.tests[handle]
         return lit.Test.Test(self.suite(**suite), tuple(path), self.configs[config], **named)
 
-    def find(self, suite: dict[str, Any], config: int, path: list[str], is_directory: bool) -> list[dict[str, Any]]:
+    def find(
+        self, suite: dict[str, Any], config: int, path: list[str], is_directory: bool
+    ) -> list[dict[str, Any]]:
         local = self.configs[config]
         search = local.test_format.getTestsInDirectory if is_directory else local.test_format.getTestsForPath
         first = len(self.tests)
@@ -167,13 +191,18 @@ class Configs:
 
     def finish(self) -> dict[str, Any]:
         config = self.lit_config
+        # Through `llvm_config`, a local config changes its suite's, after that was described.
+        roots = self.roots.items() if len(self.configs) > 1 else ()
         return {
+            "roots": [{"id": id, "file": path, **self.describe(self.configs[id])} for id, path in roots],
             "errors": config.numErrors,
             "warnings": config.numWarnings,
             "is_patched": self.is_patched(),
             "timeout": config.maxIndividualTestTime or 0,
             "per_test_coverage": config.per_test_coverage,
-            "groups": {str(name): size for name, size in config.parallelism_groups.items() if size is not None},
+            "groups": {
+                str(name): size for name, size in config.parallelism_groups.items() if size is not None
+            },
             "codes": [vars(code) for code in lit.Test.ResultCode.all_codes()],
             "output_limit": config.params.get("output_limit") and str(config.params["output_limit"]),
             "bash": config.bashPath,

@@ -5,6 +5,7 @@ The runner sends these modules as text, so none of them is ever a file.
 
 from __future__ import annotations
 
+import gc
 import importlib.machinery
 import json
 import os
@@ -47,7 +48,9 @@ def work(channel: Channel, execute: Callable[..., Any]) -> None:
         channel.send(execute(**request))
 
 
-def main(sources: dict[str, str], script: str | None, own: str | None, others: list[str], **arguments: Any) -> None:
+def main(
+    sources: dict[str, str], script: str | None, own: str | None, others: list[str], **arguments: Any
+) -> None:
     def module(name: str) -> Any:
         made = sys.modules[f"whobroke_{name}"] = types.ModuleType(f"whobroke_{name}")
         # lit's messages name their caller's file, which `inspect` gives for a module that has a loader.
@@ -62,6 +65,8 @@ def main(sources: dict[str, str], script: str | None, own: str | None, others: l
     arguments["params"] = {**module("package").load(script, own, others), **arguments["params"]}
     lit_config = module("lenient").make_lit_config(arguments)
     configs = module("configs").Configs(lit_config)
+    gc.freeze()
+    gc.enable()
     channel.send({"version": sys.modules["lit"].__versioninfo__[:3], "python": sys.executable})
     for request in channel:
         action = request.pop("action")
@@ -73,7 +78,10 @@ def main(sources: dict[str, str], script: str | None, own: str | None, others: l
             try:
                 channel.reader.close()
                 execute = module("worker").execute
-                work(Channel(descriptor), lambda test, run=execute, **how: run(configs.test(**test), lit_config, **how))
+                work(
+                    Channel(descriptor),
+                    lambda test, run=execute, **how: run(configs.test(**test), lit_config, **how),
+                )
             except Exception:
                 sys.excepthook(*sys.exc_info())
             finally:

@@ -86,7 +86,8 @@ def make_lit_config(arguments: dict[str, Any]) -> Any:
     kind = lit.LitConfig.LitConfig
     # lit 23 does not let a config set this.
     kind.maxIndividualTestTime = property(
-        lambda self: self._maxIndividualTestTime, lambda self, value: setattr(self, "_maxIndividualTestTime", value)
+        lambda self: self._maxIndividualTestTime,
+        lambda self, value: setattr(self, "_maxIndividualTestTime", value),
     )
     # Before 23, configs do not see the time-out of the command line.
     if arguments["maxIndividualTestTime"] is None or lit.__versioninfo__[0] < 23:
@@ -99,7 +100,9 @@ def make_lit_config(arguments: dict[str, Any]) -> Any:
         update_tests=False,
         test_updaters=[],
         dbg=lambda message: config.note(message) if config.debug else None,
-        diagnostic_level_enabled=lambda level: level in levels[: levels.index(arguments["diagnostic_level"]) + 1],
+        diagnostic_level_enabled=lambda level: (
+            level in levels[: levels.index(arguments["diagnostic_level"]) + 1]
+        ),
         run_command_cached=lambda *given, **named: run_command(config, *given, **named),
     )
     return config

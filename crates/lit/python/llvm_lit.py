@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Starts the `lit` beside it. CMake runs llvm-lit with Python, so `whobroke tools install DIR` installs a script."""
+"""Starts the `lit` beside it.
+
+CMake runs llvm-lit with Python, so `whobroke tools install DIR` installs a script.
+"""
 
 import os
 import sys

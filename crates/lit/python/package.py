@@ -4,11 +4,25 @@ from __future__ import annotations
 
 import os
 import sys
+import types
 from typing import Any
 
 
+def import_without_unittest() -> None:
+    """One of lit's modules imports unittest for its own tests alone, which is a fifth of a short run."""
+    stand_in = types.ModuleType("unittest")
+    vars(stand_in)["TestCase"] = object
+    if sys.modules.setdefault("unittest", stand_in) is stand_in:
+        try:
+            __import__("lit.BooleanExpression")
+        except (ImportError, AttributeError):
+            pass  # A fork needs more of unittest, and gets the real one later.
+        finally:
+            del sys.modules["unittest"]
+
+
 def load(script: str | None, own: str | None, others: list[str]) -> dict[str, Any]:
-    """Imports lit, and returns the parameters of CMake's llvm-lit script, which also says where its lit is."""
+    """Imports lit, and returns the parameters of CMake's llvm-lit script, which also finds its lit."""
     parameters: dict[str, Any] = {}
     if script:
         scope: dict[str, Any] = {"__name__": "llvm_lit", "__file__": script}
@@ -25,6 +39,7 @@ def load(script: str | None, own: str | None, others: list[str]) -> dict[str, An
 
             # Any directory of that name can be imported.
             if hasattr(lit, "__versioninfo__"):
+                import_without_unittest()
                 return parameters
             del sys.modules["lit"]
         except ImportError:

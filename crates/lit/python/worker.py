@@ -44,7 +44,9 @@ def execute(test: Any, lit_config: Any, marks: dict[str, bool], timeout: int, sc
     except getattr(lit.TestRunner, "TestUpdaterException", ()) as error:
         result = lit.Test.Result(lit.Test.UNRESOLVED, str(error))
     except BaseException:
-        result = lit.Test.Result(lit.Test.UNRESOLVED, f"Exception during script execution:\n{traceback.format_exc()}\n")
+        result = lit.Test.Result(
+            lit.Test.UNRESOLVED, f"Exception during script execution:\n{traceback.format_exc()}\n"
+        )
     test.setResult(result)
     missing = test.getMissingRequiredFeatures() if result.code is lit.Test.UNSUPPORTED else []
     is_expected = bool(test.gtest_json_file) and test.isExpectedToFail()

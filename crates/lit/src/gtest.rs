@@ -203,6 +203,9 @@ fn prefix(shard: &Test) -> Vec<String> {
 
 /// A `GTEST_FILTER` for those of the named tests that are in the shard's program, if any is.
 pub fn filter(shard: &Test, names: &[String]) -> Option<String> {
+    if names.contains(&shard.name) && shard.json().is_some() {
+        return Some("*".to_owned());
+    }
     let start =
         format!("{} :: {}/", shard.suite.config.name, prefix(shard).join("/")).replace(" :: /", " :: ");
     let own = names.iter().filter_map(|name| name.strip_prefix(&start)).filter(|_| shard.json().is_some());

@@ -15,8 +15,10 @@ use crate::options::{Level, Options, Order};
 use crate::paths::{absolute, which};
 use crate::process::send_descriptors;
 
-/// Python puts the working directory first on its path, where a project's files would hide its library.
-const BOOT: &str = "import sys
+/// Python puts the working directory first on its path, where a project's files would hide its library. Imports
+/// leave no garbage, so the collector waits until they are done.
+const BOOT: &str = "import gc, sys
+gc.disable()
 sys.path[:] = filter(None, sys.path)
 import json
 start = json.loads(sys.stdin.buffer.readline())
@@ -80,7 +82,8 @@ fn other_packages() -> Vec<PathBuf> {
             glob::Pattern::escape(path.parent()?.parent()?.to_str()?)
         ))
     });
-    let patterns = beside.chain(["/usr/lib/llvm-*/utils/lit", "/usr/lib/llvm-*/build/utils/lit"].map(str::to_owned));
+    let patterns =
+        beside.chain(["/usr/lib/llvm-*/utils/lit", "/usr/lib/llvm-*/build/utils/lit"].map(str::to_owned));
     let newest_first = |pattern: String| {
         glob::glob(&pattern).into_iter().flatten().flatten().collect::<Vec<_>>().into_iter().rev()
     };

@@ -123,7 +123,7 @@ pub fn translate(pattern: &str) -> Option<Translated> {
         }
     }
     let required = runs.into_iter().max_by_key(String::len).filter(|_| has_required).unwrap_or_default();
-    (depth == 0).then(|| Translated { source, is_literal: is_literal && !required.is_empty(), required })
+    (depth == 0).then_some(Translated { source, is_literal: is_literal && !required.is_empty(), required })
 }
 
 /// Compiles `pattern` between two pieces of our own. The error says what is wrong with it.

@@ -82,15 +82,12 @@ pub fn run(options: &Options, interrupted: &Arc<AtomicBool>) -> Result<u8, Stop>
         if !found.by_test.is_empty() {
             known.by_test.retain(|name, _| found.by_test.contains_key(name));
         }
+        let mut own_files: HashSet<PathBuf> = known.common.iter().cloned().collect();
         for (name, mut used) in found.by_test {
-            let (own, has_run) = (used.last().cloned(), !used.is_empty());
-            // What the run itself has written would start it again for ever.
-            let is_input = |path: &PathBuf| {
-                path.is_file()
-                    && !path.iter().any(|part| part == "Output")
-                    && (stamp(path) < Some(began) || Some(path) == own.as_ref())
-            };
-            used.retain(is_input);
+            let has_run = !used.is_empty();
+            own_files.extend(used.last().cloned());
+            // One that is missing may yet be made.
+            used.retain(|path| !path.is_dir() && !path.iter().any(|part| part == "Output"));
             let entry = known.by_test.entry(name).or_default();
             if has_run {
                 *entry = used;
@@ -104,10 +101,12 @@ pub fn run(options: &Options, interrupted: &Arc<AtomicBool>) -> Result<u8, Stop>
             .cloned()
             .chain(options.paths.iter().map(absolute))
             .collect();
-        // A file that was saved during the run counts as changed.
+        // A test or config that was saved during the run counts as changed. Any other file may be one that the
+        // run itself has written, which would start it again for ever.
+        let latest = |path: &PathBuf| if own_files.contains(path) { began } else { i128::MAX };
         let stamps = paths
             .into_iter()
-            .map(|path| (path.clone(), stamp(&path).map(|stamp| stamp.min(began))))
+            .map(|path| (path.clone(), stamp(&path).map(|stamp| stamp.min(latest(&path)))))
             .collect();
         say("\nWatching for changes. Ctrl-C ends it.");
         let Some(changed) = wait(stamps, interrupted) else { return Ok(code) };

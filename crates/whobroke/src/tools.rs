@@ -56,7 +56,8 @@ fn is_ours(path: &Path) -> bool {
 /// A test that is running keeps the old file.
 fn put(target: &Path, make: impl FnMut(&Path) -> std::io::Result<()>) -> Result<()> {
     let made = tempfile::Builder::new().make_in(target.parent().unwrap_or(target), make);
-    made.and_then(|made| Ok(made.persist(target)?)).with_context(|| format!("cannot write {}", target.display()))
+    made.and_then(|made| Ok(made.persist(target)?))
+        .with_context(|| format!("cannot write {}", target.display()))
 }
 
 pub fn run(Command::Install { directory, force }: Command) -> Result<()> {

@@ -268,9 +268,9 @@ impl Options {
             }
             "verbose" => self.show_output(Shown::Failed),
             "show-all" => {
- self.shows_all = true;
- self.show_output(Shown::All);
- }
+                self.shows_all = true;
+                self.show_output(Shown::All);
+            }
             "test-output" => self.show_output(shown()),
             "print-result-after" => self.show_lines(shown()),
             "diagnostic-level" => {

@@ -90,7 +90,12 @@ fn attribute(text: &str) -> String {
     format!("\"{}\"", references.iter().fold(xml_letters(text), |text, (from, to)| text.replace(from, to)))
 }
 
-fn xunit(out: &mut dyn Write, rows: &[&Row], spool: &Spool, (version, seconds): (u32, f64)) -> io::Result<()> {
+fn xunit(
+    out: &mut dyn Write,
+    rows: &[&Row],
+    spool: &Spool,
+    (version, seconds): (u32, f64),
+) -> io::Result<()> {
     let mut rows = rows.to_vec();
     rows.sort_by(|one, other| by_suite_and_path(&one.test, &other.test));
     let time = |row: &&Row| row.outcome.elapsed.unwrap_or_default();

@@ -38,7 +38,10 @@ pub struct Row<'a> {
 impl Spool {
     pub fn keep(&mut self, row: &mut Row) {
         let output = &mut row.outcome.output;
-        self.file = self.file.take().or_else(|| tempfile::tempfile().ok().filter(|_| !output.is_empty()));
+        if output.is_empty() {
+            return;
+        }
+        self.file = self.file.take().or_else(|| tempfile::tempfile().ok());
         if self.file.as_ref().is_some_and(|file| file.write_all_at(output.as_bytes(), self.length).is_ok()) {
             row.spooled = (self.length, std::mem::take(output).len());
             self.length += row.spooled.1 as u64;

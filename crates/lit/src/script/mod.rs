@@ -131,6 +131,13 @@ impl Job<'_> {
                 return Ok(Outcome::new(UNRESOLVED, exception("ValueError", &message)));
             }
         };
+        if self.settings.version == 22
+            && directives.script.iter().any(|line| line.text.replace("%%", "").contains("%T"))
+            && commands.iter().any(|command| command.text.contains("%T"))
+        {
+            let message = "%T is no longer supported. Please create directories with names based on %t.";
+            return Ok(Outcome::new(UNRESOLVED, exception("ValueError", message)));
+        }
         if let Err(error) = std::fs::create_dir_all(directory.join("Output")) {
             return Ok(Outcome::new(
                 UNRESOLVED,
@@ -148,7 +155,9 @@ impl Job<'_> {
         }
         let retries =
             directives.retries.first().copied().or(config.retries).or(self.settings.options.retries);
-        let allowed = retries.unwrap_or(0).max(0).unsigned_abs() + 1;
+        let Ok(allowed) = u64::try_from(retries.unwrap_or(0)).map(|retries| retries + 1) else {
+            return Ok(Outcome::new(UNRESOLVED, "Test allows a negative number of retries"));
+        };
         let mut attempt = 1;
         loop {
             (self.restart_clock)();

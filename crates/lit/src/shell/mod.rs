@@ -136,7 +136,9 @@ impl Shell<'_> {
         match self.read_files(&words[1]) {
             Ok(_) if line.is_empty() => {}
             Ok(shown) => self.run.output.push(shown.text + "\n"),
-            Err(abort) => return Err(self.refuse(&Simple { words: words.into(), ..Simple::default() }, abort)),
+            Err(abort) => {
+                return Err(self.refuse(&Simple { words: words.into(), ..Simple::default() }, abort));
+            }
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ struct Bare {
 enum Running<'scope> {
     Process(Child),
     Thread(ScopedJoinHandle<'scope, Result<Ended, Abort>>),
-    Done(Ended),
+    Done(Box<Ended>),
 }
 
 struct Started<'scope> {
@@ -230,7 +230,7 @@ impl<'a> Shell<'a> {
         let (settings, family, negations) = (self.settings, self.family, bare.negations);
         if is_last {
             let sinks = Sinks { are_joined: joins_pipe && output.is_none(), files: [output, errors] };
-            let running = Running::Done(stage.run(settings, family, input, sinks)?);
+            let running = Running::Done(stage.run(settings, family, input, sinks)?.into());
             started.push(Started { running, negations, pipe: None, errors: None });
             return Ok(None);
         }
@@ -265,7 +265,7 @@ impl<'a> Shell<'a> {
             Running::Thread(thread) => {
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?
             }
-            Running::Done(ended) => ended,
+            Running::Done(ended) => *ended,
         };
         if let Some(mut file) = errors {
             file.rewind().and_then(|()| io::copy(&mut file, &mut ended.errors))?;

@@ -64,6 +64,8 @@ pub struct Described<E, R, F> {
     pub recursion_limit: Option<usize>,
     pub timeout: u64,
     pub retries: Option<i64>,
+    #[serde(skip)]
+    pub inherited: Arc<super::data::Inherited>,
 }
 
 pub type Config = Described<Arc<Environment>, Arc<Rules>, Arc<Vec<String>>>;
@@ -96,14 +98,14 @@ impl Shared {
         let Described {
             id, file, name, source_root, exec_root, suffixes, excludes, format, environment, rules, extra_substitutions,
             features, limit_to_features, unsupported, pipefail, standalone, group, group_is_computed, recursion_limit,
-            timeout, retries,
+            timeout, retries, inherited,
         } = sent;
         Described {
             environment: environment.share(&mut self.environments, |it| it),
             rules: rules.share(&mut self.rules, Rules::new),
             features: features.share(&mut self.features, |it| it),
             id, file, name, source_root, exec_root, suffixes, excludes, format, extra_substitutions, limit_to_features,
-            unsupported, pipefail, standalone, group, group_is_computed, recursion_limit, timeout, retries,
+            unsupported, pipefail, standalone, group, group_is_computed, recursion_limit, timeout, retries, inherited,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `lit.toml` and `lit.local.toml`: a suite that needs no Python.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -48,6 +48,41 @@ struct File {
     substitutions: BTreeMap<String, String>,
 }
 
+/// What a local file adds to, and cannot read back from its parent's config.
+#[derive(Clone, Default)]
+pub struct Inherited {
+    params: BTreeMap<String, String>,
+    substitutions: BTreeMap<String, String>,
+    tools: BTreeSet<String>,
+}
+
+/// The longest goes first, so that `%cc` leaves `%cc1` alone, and none takes the start of one of lit's own.
+fn rules(Inherited { substitutions, tools, .. }: &Inherited, search: &str) -> Result<Rules, String> {
+    let mut pairs: Vec<_> = substitutions.iter().collect();
+    pairs.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
+    let rule = |pattern: String, replacement: String| Written { pattern, replacement, has_groups: false };
+    let mut rules = Vec::new();
+    for (name, value) in pairs {
+        if name.is_empty() {
+            return Err("a substitution has no name".to_owned());
+        }
+        // A `%{name}` means itself, and REDEFINE: looks for it as it is.
+        let mut pattern = fancy_regex::escape(name).replace(r"%\{", "%{").replace(r"\}", "}");
+        let rests =
+            ["%dbg(", "%basename_t", "%if ", "%else "].into_iter().filter_map(|own| own.strip_prefix(name));
+        pattern.extend(rests.map(|rest| format!("(?!{})", fancy_regex::escape(rest))));
+        rules.push(rule(pattern, value.clone()));
+    }
+    for tool in tools {
+        let found = which(tool, search).ok_or_else(|| format!("the tool `{tool}` is not in {search}"))?;
+        rules.push(rule(
+            format!(r"(?<![-\w./%=]){}(?![-\w./+])", fancy_regex::escape(tool)),
+            crate::pythonic::quote(&text(found)),
+        ));
+    }
+    Ok(Rules::new(rules))
+}
+
 fn defaults(folder: &Path, options: &Options) -> Config {
     let search = options.path.iter().cloned().chain(std::env::var("PATH")).collect::<Vec<_>>().join(":");
     let passed = PASSED.iter().filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)));
@@ -86,16 +121,15 @@ pub fn load(path: &Path, parent: Option<&Config>, options: &Options) -> Result<C
     if parent.is_some() && (file.name.is_some() || file.source_root.is_some() || file.exec_root.is_some()) {
         return Err("only a suite's own lit.toml can have `name`, `source_root` and `exec_root`".to_owned());
     }
-    let fill = |value: &String| {
-        fill(value, |name| {
-            options
-                .params
-                .get(name)
-                .or(file.params.get(name))
-                .cloned()
-                .or((name == "here").then(|| text(folder)))
-        })
+    let mut inherited = parent.map(|parent| (*parent.inherited).clone()).unwrap_or_default();
+    let lookup = |params: &BTreeMap<String, String>, name: &str| {
+        options.params.get(name).or(params.get(name)).cloned().or((name == "here").then(|| text(folder)))
     };
+    let defaults_here: Vec<_> = (file.params.iter())
+        .map(|(name, value)| Ok((name.clone(), fill(value, |name| lookup(&inherited.params, name))?)))
+        .collect::<Result<_, String>>()?;
+    inherited.params.extend(defaults_here);
+    let fill = |value: &String| fill(value, |name| lookup(&inherited.params, name));
     let place = |value: &String| fill(value).map(|value| normal(&folder.join(value)));
     let mut config = Config {
         id: None,
@@ -152,25 +186,9 @@ pub fn load(path: &Path, parent: Option<&Config>, options: &Options) -> Result<C
         folders.iter().map(text).chain(environment.get("PATH").cloned()).collect::<Vec<_>>().join(":");
     environment.insert("PATH".to_owned(), search.clone());
 
-    // The longest goes first, so that `%cc` leaves `%cc1` alone.
-    let mut pairs: Vec<_> = file.substitutions.iter().collect();
-    pairs.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
-    let rule = |pattern: String, replacement: String| Written { pattern, replacement, has_groups: false };
-    let mut rules = Vec::new();
-    for (name, value) in pairs {
-        if name.is_empty() {
-            return Err("a substitution has no name".to_owned());
-        }
-        // A `%{name}` means itself, and REDEFINE: looks for it as it is.
-        rules.push(rule(fancy_regex::escape(name).replace(r"%\{", "%{").replace(r"\}", "}"), fill(value)?));
+    for (name, value) in &file.substitutions {
+        inherited.substitutions.insert(name.clone(), fill(value)?);
     }
-    rules.extend(config.rules.all.iter().map(|rule| rule.written.clone()));
-    for tool in &file.tools {
-        let found = which(tool, &search).ok_or_else(|| format!("the tool `{tool}` is not in {search}"))?;
-        rules.push(rule(
-            format!(r"(?<![-\w./%=]){}(?![-\w./+])", fancy_regex::escape(tool)),
-            crate::pythonic::quote(&text(found)),
-        ));
-    }
-    Ok(Config { rules: Arc::new(Rules::new(rules)), ..config })
+    inherited.tools.extend(file.tools.iter().cloned());
+    Ok(Config { rules: Arc::new(rules(&inherited, &search)?), inherited: Arc::new(inherited), ..config })
 }

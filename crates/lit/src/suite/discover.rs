@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::config::Shared;
+use super::config::{Sent, Shared};
 use super::listing::{Listing, in_parallel, list};
 use super::{Config, Format, GoogleFormat, Special, Suite, Test, data};
 use crate::Stop;
@@ -21,6 +21,8 @@ use crate::voice::Voice;
 /// What configs have set for the whole run.
 #[derive(Default, Deserialize)]
 pub struct Global {
+    /// The suites' own configs, as they are in the end.
+    roots: Vec<Sent>,
     pub errors: usize,
     pub warnings: usize,
     pub is_patched: bool,
@@ -101,6 +103,11 @@ impl<'a> Discovery<'a> {
         }
         if let Some(host) = &mut this.found.host {
             this.found.global = host.ask(&json!({"action": "finish"}))?;
+        }
+        let roots = std::mem::take(&mut this.found.global.roots).into_iter();
+        let roots: HashMap<_, _> = roots.map(|sent| (sent.id, Arc::new(this.shared.config(sent)))).collect();
+        for test in &mut this.found.tests {
+            roots.get(&test.config.id).into_iter().for_each(|config| test.config = config.clone());
         }
         Ok(this.found)
     }

@@ -16,7 +16,10 @@ fn local_and_site_configs_are_found_as_by_lit() {
             (".hidden.t", "RUN: false"),
             ("off/lit.local.cfg", "config.unsupported = True"),
             ("off/deep/c.t", "RUN: false"),
-            ("own/lit.local.cfg.py", "config.suffixes = ['.u']\nconfig.environment['V'] = '1'\nconfig.pipefail = False"),
+            (
+                "own/lit.local.cfg.py",
+                "config.suffixes = ['.u']\nconfig.environment['V'] = '1'\nconfig.pipefail = False",
+            ),
             ("own/d.u", "RUN: false | printenv V"),
             ("own/e.t", "RUN: false"),
         ],
@@ -39,7 +42,9 @@ fn local_and_site_configs_are_found_as_by_lit() {
         ),
     );
     sandbox.ok("whobroke tools install build/bin && whobroke tools install build/bin");
-    for command in ["python3 build/bin/llvm-lit", "build/bin/llvm-lit", "build/bin/lit --llvm-lit build/bin/llvm-lit.py"] {
+    for command in
+        ["python3 build/bin/llvm-lit", "build/bin/llvm-lit", "build/bin/lit --llvm-lit build/bin/llvm-lit.py"]
+    {
         assert!(results(&sandbox, &format!("{command} s/a.t")).0["a.t"].1.contains("# | y "), "{command}");
     }
 }
@@ -52,11 +57,13 @@ fn configs_for_older_and_newer_lits_load_with_either() {
     let sandbox = suite(older, &tests);
     assert_eq!(sandbox.sh("lit s").code, 2, "lit 23 refuses it");
     assert_eq!(codes(&results(&sandbox, "whobroke lit s").0), "a.t PASS, b.t FAIL");
+    // bash traces a pipeline's commands in any order.
+    sandbox.write("s/b.t", "RUN: false\n");
     agree(&sandbox, &format!("python3 {LIT_19}/lit.py s"), &format!("whobroke lit --lit-package {LIT_19} s"));
 
     let newer = "config.test_format = lit.formats.ShTest(True, force_execute_external=True)\n\
         lit_config.dbg('x')\nconfig.maxIndividualTestTime = 50";
-    let sandbox = suite(newer, &[("a.t", "RUN: test $(echo 1) = 1"), tests[1]]);
+    let sandbox = suite(newer, &[("a.t", "RUN: test $(echo 1) = 1"), ("b.t", "RUN: false")]);
     agree(&sandbox, "lit s", "whobroke lit s");
     let (found, ran) = results(&sandbox, &format!("whobroke lit --debug --lit-package {LIT_19} s"));
     assert_eq!(codes(&found), "a.t PASS, b.t FAIL");
@@ -76,6 +83,25 @@ fn other_and_patched_formats_run_in_python() {
     let patch = "import lit.TestRunner, lit.Test\n\
         lit.TestRunner.executeShTest = lambda *given, **named: lit.Test.Result(lit.Test.FAIL, 'patched')";
     assert_eq!(agree(&suite(patch, &tests[1..2]), "lit s", "whobroke lit s")["a.t"].1, "patched");
+}
+
+#[test]
+fn what_is_changed_late_or_on_an_instance_counts() {
+    let tests = [
+        (
+            "a/lit.local.cfg",
+            "import lit\nlit.root.environment['V'] = '1'\nlit.root.available_features.add('f')",
+        ),
+        ("b/env.t", "RUN: not printenv V"),
+        ("b/feature.t", "REQUIRES: f\nRUN: false"),
+        ("b/retries.t", "ALLOW_RETRIES: -1\nRUN: true"),
+    ];
+    let found = agree(&suite("lit.root = config", &tests), "lit s", "whobroke lit s");
+    assert_eq!(codes(&found), "b/env.t FAIL, b/feature.t FAIL, b/retries.t UNRESOLVED");
+
+    let patch = "import functools, lit.TestRunner\nconfig.test_format.execute = \
+        functools.partial(lit.TestRunner.executeShTest, useExternalSh=False, preamble_commands=['false'])";
+    assert_eq!(codes(&agree(&suite(patch, &[("a.t", "RUN: true")]), "lit s", "whobroke lit s")), "a.t FAIL");
 }
 
 #[test]
@@ -99,6 +125,16 @@ fn googletest_gives_each_test_its_result() {
     assert!(codes(&found).ends_with("MyTests/A/Fails FAIL, unit/./MyTests/A/Passes PASS"), "{found:?}");
     let narrowed = results(&sandbox, "WHOBROKE_LIT_ONLY='s :: unit/./MyTests/A/Fails' whobroke lit s").0;
     assert_eq!(codes(&narrowed), "unit/./MyTests/A/Fails FAIL");
+    let whole =
+        results(&sandbox, "WHOBROKE_LIT_ONLY='s :: unit/./MyTests' whobroke lit --no-gtest-sharding s").0;
+    assert!(codes(&whole).contains("A/Fails FAIL"), "{whole:?}");
+    // Whichever shard ends last, it is no failure of its own.
+    for order in ["sort", "sort -r"] {
+        let script = format!(
+            "lit s >log; {{ grep ' (. of ' log | {order}; sed -n '/^[*][*]/,$p' log; }} | whobroke explain --format json -"
+        );
+        assert_eq!(sandbox.sh(&script).json()["findings"].as_array().unwrap().len(), 1, "{order}");
+    }
 }
 
 #[test]
@@ -109,8 +145,14 @@ fn a_mistake_in_the_setup_is_named() {
     sandbox.sh("whobroke lit --lit-package s s").refused(&["has no lit package"]);
     sandbox.sh("whobroke lit -j0 s").refused(&["positive"]);
     sandbox.sh("whobroke lit missing").refused(&["missing", "did not discover any tests"]);
-    sandbox.write("s/lit.cfg.py", "lit_config.fatal('no clang')").sh("whobroke lit s").refused(&["lit.cfg.py:1: fatal: no clang"]);
-    sandbox.write("t/lit.toml", "suffixes = ['.t']\nsufixes = []\n").sh("whobroke lit t").refused(&["lit.toml", "line 2", "sufixes"]);
+    sandbox
+        .write("s/lit.cfg.py", "lit_config.fatal('no clang')")
+        .sh("whobroke lit s")
+        .refused(&["lit.cfg.py:1: fatal: no clang"]);
+    sandbox
+        .write("t/lit.toml", "suffixes = ['.t']\nsufixes = []\n")
+        .sh("whobroke lit t")
+        .refused(&["lit.toml", "line 2", "sufixes"]);
 }
 
 #[test]
@@ -129,4 +171,20 @@ fn a_suite_in_toml_needs_no_python() {
     let run = |more: &str| codes(&results(&sandbox, &format!("whobroke lit --python nothing s {more}")).0);
     assert_eq!(run(""), "a.t PASS, gpu/c.t UNSUPPORTED");
     assert_eq!(run("-Dgpu=gfx90a"), "a.t PASS, gpu/c.t PASS");
+}
+
+#[test]
+fn a_local_toml_inherits_parameters_and_finds_tools_anew() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write(
+            "s/lit.toml",
+            "suffixes = ['.t']\npath = ['${bin}']\ntools = ['tool']\n[params]\nbin = '${here}/bin'\n\
+             [substitutions]\n'%d' = 'echo'\n'%b' = 'b'\n",
+        )
+        .write("s/a.t", "RUN: tool && %d %b %basename_t | grep -x 'b a.t'\n")
+        .write("s/own/lit.local.toml", "path = ['${bin}/own']\n")
+        .write("s/own/b.t", "RUN: tool\n")
+        .ok("mkdir -p s/bin/own && cp /bin/true s/bin/tool && cp /bin/false s/bin/own/tool");
+    assert_eq!(codes(&results(&sandbox, "whobroke lit s").0), "a.t PASS, own/b.t FAIL");
 }

@@ -21,7 +21,8 @@ fn results_arrive_as_data_and_experiments_run_only_what_failed() {
         let farm = Farm::start(&sandbox, &config);
         let _worker = (kind != "local").then(|| farm.worker(kind, "w"));
         assert_eq!(farm.result("b", 1), "success");
-        let culprit = sandbox.commit("break", &[("s/${it's}.t", "RUN: echo a | FileCheck \"%s\"\nCHECK: wanted\n")]);
+        let culprit =
+            sandbox.commit("break", &[("s/${it's}.t", "RUN: echo a | FileCheck \"%s\"\nCHECK: wanted\n")]);
         let failures = farm.failures("b", 2);
         assert_eq!(verdicts(&failures), [("s :: ${it's}.t", "introduced", &culprit[..])], "{kind}");
         assert!(failures[0]["finding"]["excerpt"].to_string().contains("CHECK: wanted"), "{}", failures[0]);

@@ -54,12 +54,18 @@ fn agree(sandbox: &Sandbox, theirs: &str, ours: &str) -> Results {
         let script = sandbox.read(&format!("s/{name}"));
         assert_eq!(*code, actual[name].0, "{name}: {script}\n{output}\nOurs:\n{}", actual[name].1);
         if !output.contains("Traceback") {
-            // Where a builtin refuses its arguments, lit leaves the command's prefixes out.
-            let bare = |text: &str| match text.starts_with("Exit Code: 127") {
-                true => text.replace("not ", "").replace("! ", ""),
-                false => text.to_owned(),
+            // Where a builtin refuses its arguments, lit shows them without prefixes, and ours as they were written.
+            let bare = |text: &str| match text.rfind("# executed command").zip(text.rfind("# .---")) {
+                Some((from, to)) if text.starts_with("Exit Code: 127") => {
+                    [&text[..from], &text[to..]].concat()
+                }
+                _ => text.to_owned(),
             };
-            assert!(bare(output) == bare(&actual[name].1), "{name}: {script}\n{output}\nOurs:\n{}", actual[name].1);
+            assert!(
+                bare(output) == bare(&actual[name].1),
+                "{name}: {script}\n{output}\nOurs:\n{}",
+                actual[name].1
+            );
         }
     }
     assert_eq!(real.code, ran.code, "{}", ran.err);
@@ -114,7 +120,13 @@ fn the_console_and_the_reports_are_lits() {
             ))
         });
         assert!(!theirs.out.is_empty() || !theirs.err.is_empty(), "{options}");
-        assert!((theirs.code, &theirs.out) == (ours.code, &ours.out), "{options}\n{}\nOurs:\n{}{}", theirs.out, ours.out, ours.err);
+        assert!(
+            (theirs.code, &theirs.out) == (ours.code, &ours.out),
+            "{options}\n{}\nOurs:\n{}{}",
+            theirs.out,
+            ours.out,
+            ours.err
+        );
     }
 }
 
@@ -122,7 +134,8 @@ fn the_console_and_the_reports_are_lits() {
 fn tests_that_failed_or_were_slow_go_first() {
     let sandbox = suite("", &[("a.t", "RUN: true"), ("b.t", "RUN: true"), ("c.t", "RUN: false")]);
     sandbox.write("s/.lit_test_times.txt", "1.0e-3 a.t\n2.0 b.t\n-1e-4 c.t\n");
-    let order = |command: &str| sandbox.sh(&format!("{command} -j1 s | sed -nE 's/^[A-Z]+: s :: (.).*/\\1/p'")).out;
+    let order =
+        |command: &str| sandbox.sh(&format!("{command} -j1 s | sed -nE 's/^[A-Z]+: s :: (.).*/\\1/p'")).out;
     assert_eq!(order("whobroke lit"), "c\nb\na\n");
     assert_eq!(order("lit --filter-failed"), "c\n", "lit reads the times that ours wrote");
     assert_eq!(order("whobroke lit --filter-failed"), "c\n");
@@ -131,17 +144,29 @@ fn tests_that_failed_or_were_slow_go_first() {
 #[test]
 fn failures_are_grouped_by_cause_with_a_command_to_paste() {
     let crash = "RUN: %S/../tool %s | FileCheck %s\nCHECK: never";
-    let tests = [("a.t", crash), ("b.t", crash), ("it's.t", "RUN: echo 'x y' | FileCheck --check-prefix=C \"%s\"\nC: z")];
+    let tests = [
+        ("a.t", crash),
+        ("b.t", crash),
+        ("it's.t", "RUN: echo 'x y' | FileCheck --check-prefix=C \"%s\"\nC: z"),
+    ];
     let sandbox = suite("", &tests);
-    sandbox.write("t.c", "#include <assert.h>\nint main(int count) { assert(count == 0); }\n").ok("cc t.c -o tool");
+    sandbox
+        .write("t.c", "#include <assert.h>\nint main(int count) { assert(count == 0); }\n")
+        .ok("cc t.c -o tool");
     let ran = sandbox.sh("whobroke lit -v s >log 2>&1; sed -n '/^Failures by cause/,$p' log");
     let lines: Vec<&str> = ran.out.lines().skip(1).map(|line| line.trim_start_matches([' ', '|'])).collect();
     assert!(lines[0].starts_with("2 tests: ") && lines[0].contains("count == 0"), "{}", ran.out);
     assert_eq!((lines[1], lines[4]), ("s :: a.t, s :: b.t", "s :: it's.t"));
     assert!(sandbox.sh(lines[2]).err.contains("Assertion"), "{}", lines[2]);
     assert!(sandbox.sh(lines[5]).err.contains("C: expected string not found"), "{}", lines[5]);
-    let findings = |filter: &str| sandbox.sh(&format!("{filter} log | whobroke explain --format json -")).json()["findings"].take();
-    assert_eq!(findings("cat"), findings("sed '/^Failures by cause/,$d'"), "the summary is no further failure");
+    let findings = |filter: &str| {
+        sandbox.sh(&format!("{filter} log | whobroke explain --format json -")).json()["findings"].take()
+    };
+    assert_eq!(
+        findings("cat"),
+        findings("sed '/^Failures by cause/,$d'"),
+        "the summary is no further failure"
+    );
 }
 
 #[test]
@@ -155,7 +180,8 @@ fn a_terminal_gets_a_bar_with_the_time_left() {
 #[test]
 fn watching_runs_again_only_what_a_change_touches() {
     let script = |name| format!("RUN: sh -c 'echo {name} >>%S/../../runs'\nRUN: grep good %S/{name}.in");
-    let sandbox = suite("", &[("a.t", &script("a")), ("b.t", &script("b")), ("a.in", "good"), ("b.in", "good")]);
+    let sandbox =
+        suite("", &[("a.t", &script("a")), ("b.t", &script("b")), ("a.in", "good"), ("b.in", "good")]);
     let mut watcher = sandbox.spawn("watch", "cd project; exec whobroke lit --watch -j1 --order=lexical s");
     let mut rounds = 0;
     let mut settles_at = |runs: &str| {
@@ -168,10 +194,12 @@ fn watching_runs_again_only_what_a_change_touches() {
     settles_at("abb");
     sandbox.write("s/c.t", script("c"));
     settles_at("abbc");
+    sandbox.write("s/c.in", "good");
+    settles_at("abbcc");
     sandbox.write("s/lit.cfg.py", "mistake");
-    settles_at("abbc");
+    settles_at("abbcc");
     sandbox.write("s/lit.cfg.py", CONFIG);
-    settles_at("abbcabc");
+    settles_at("abbccabc");
     watcher.signal("INT");
     assert_eq!(watcher.exit_code(), Some(1));
 }

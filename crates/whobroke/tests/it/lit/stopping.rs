@@ -14,11 +14,9 @@ fn assert_none_is_left(sandbox: &Sandbox) {
 #[test]
 fn a_time_out_kills_the_whole_tree_and_names_the_command() {
     let tests = [("hang.sh", HANG), ("a.t", "RUN: true\nRUN: ! sh hang.sh | cat"), ("b.t", "RUN: true")];
-    for (config, options) in [
-        ("", ""),
-        ("", "--python-workers"),
-        ("config.test_format = lit.formats.ShTest(True)", ""),
-    ] {
+    for (config, options) in
+        [("", ""), ("", "--python-workers"), ("config.test_format = lit.formats.ShTest(True)", "")]
+    {
         let sandbox = suite(config, &tests);
         // The orphan would keep a pipe open, and so hold lit's own shell up.
         if !options.is_empty() {
@@ -26,7 +24,11 @@ fn a_time_out_kills_the_whole_tree_and_names_the_command() {
         }
         let (found, ran) = results(&sandbox, &format!("whobroke lit --timeout 1 {options} s"));
         assert_eq!(codes(&found), "a.t TIMEOUT, b.t PASS", "{config}{options}");
-        assert!(found["a.t"].1.contains("sh hang.sh") && ran.err.contains("1 test: timed out in "), "{}", ran.err);
+        assert!(
+            found["a.t"].1.contains("sh hang.sh") && ran.err.contains("1 test: timed out in "),
+            "{}",
+            ran.err
+        );
         assert_none_is_left(&sandbox);
     }
 }
@@ -42,9 +44,15 @@ fn a_builtin_that_hangs_times_out_too() {
 #[test]
 fn ctrl_c_leaves_no_child_and_writes_the_reports() {
     for options in ["", "--warm", "--python-workers"] {
-        let tests = [("hang.sh", HANG), ("a.t", "RUN: true"), ("b.t", "RUN: sh -c :; sh -c :; sh -c :; sh -c :; sh hang.sh"), ("c.t", "RUN: true")];
+        let tests = [
+            ("hang.sh", HANG),
+            ("a.t", "RUN: true"),
+            ("b.t", "RUN: sh -c :; sh -c :; sh -c :; sh -c :; sh hang.sh"),
+            ("c.t", "RUN: true"),
+        ];
         let sandbox = suite("", &tests);
-        let command = format!("exec whobroke lit -j1 --order=lexical {options} project/s --xunit-xml-output out.xml");
+        let command =
+            format!("exec whobroke lit -j1 --order=lexical {options} project/s --xunit-xml-output out.xml");
         let mut runner = sandbox.spawn("lit", &command);
         wait_until(|| sandbox.read("s/pids").lines().count() == 2);
         runner.signal("INT");

@@ -41,7 +41,9 @@ int main(int count, char **words) {
 
 fn with_tool(flags: &str, scripts: &[&str]) -> Sandbox {
     let sandbox = suite("config.substitutions.append(('%run', os.path.dirname(__file__) + '/tool'))", &[]);
-    sandbox.write("tool.c", TOOL).ok(&format!("cc -w -pthread {flags} -DLOADS=\\\"$PWD/loads\\\" tool.c -o s/tool"));
+    sandbox
+        .write("tool.c", TOOL)
+        .ok(&format!("cc -w -pthread {flags} -DLOADS=\\\"$PWD/loads\\\" tool.c -o s/tool"));
     sandbox.write("s/0.t", "RUN: %run 0\n".repeat(10));
     for (script, number) in scripts.iter().zip(1..) {
         sandbox.write(&format!("s/{number}.t"), format!("RUN: {script}\n"));
@@ -53,7 +55,10 @@ fn with_tool(flags: &str, scripts: &[&str]) -> Sandbox {
 #[track_caller]
 fn same(sandbox: &Sandbox) -> (Results, Ran, isize) {
     let [(cold, _, before), (warm, ran, after)] = ["", "--warm"].map(|option| {
-        let (found, ran) = results(sandbox, &format!("rm -f loads; whobroke lit -j1 --order=lexical --timeout 2 {option} s"));
+        let (found, ran) = results(
+            sandbox,
+            &format!("rm -f loads; whobroke lit -j1 --order=lexical --timeout 2 {option} s"),
+        );
         (found, ran, sandbox.read("loads").len() as isize)
     });
     assert_eq!(cold, warm);
@@ -84,9 +89,15 @@ fn a_test_that_fails_warm_is_run_cold() {
 
 #[test]
 fn a_tool_that_could_differ_is_started_plainly() {
-    for (flags, reason) in [("-static", "statically"), ("-DTHREADS", "threads"), ("-fsanitize=undefined", "sanitized")] {
+    for (flags, reason) in
+        [("-static", "statically"), ("-DTHREADS", "threads"), ("-fsanitize=undefined", "sanitized")]
+    {
         let (found, ran, saved) = same(&with_tool(flags, &[]));
-        assert!(codes(&found) == "0.t PASS" && saved <= 0 && ran.err.contains(reason), "{flags}: {}", ran.err);
+        assert!(
+            codes(&found) == "0.t PASS" && saved <= 0 && ran.err.contains(reason),
+            "{flags}: {}",
+            ran.err
+        );
     }
 }
 
@@ -94,5 +105,8 @@ fn a_tool_that_could_differ_is_started_plainly() {
 fn a_tool_that_was_replaced_is_started_anew() {
     let sandbox = with_tool("", &["cp /bin/false %t && mv %t %run && not %run 0"]);
     let (found, ran) = results(&sandbox, "whobroke lit -j1 --order=lexical --warm s");
-    assert_eq!((&codes(&found)[..], &ran.err[..], sandbox.read("loads").len()), ("0.t PASS, 1.t PASS", "", 4));
+    assert_eq!(
+        (&codes(&found)[..], &ran.err[..], sandbox.read("loads").len()),
+        ("0.t PASS, 1.t PASS", "", 4)
+    );
 }

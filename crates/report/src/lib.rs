@@ -17,6 +17,7 @@ use whobroke_model::{Breakage, Build, Explanation, Flake, Report, Run};
 pub use actions::annotations;
 pub use excerpt::{counted, shorten};
 pub use notice::{Letter, breakage_mail, comment, infrastructure_mail, pull_comment, revert, with_warning};
+pub use tables::table;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -58,12 +59,20 @@ pub fn flakes(flakes: &[Flake], format: Format) -> String {
     list("flaky", flakes, tables::flakes, format)
 }
 
-/// A list has no Markdown of its own: that is the text in a fence.
 fn list<T: serde::Serialize>(name: &str, items: &[T], table: fn(&[T]) -> String, format: Format) -> String {
+    either(format, || table(items), || std::collections::BTreeMap::from([(name, items)]))
+}
+
+/// For what has no Markdown of its own: that is the text in a fence.
+pub fn either<T: serde::Serialize>(
+    format: Format,
+    text: impl FnOnce() -> String,
+    data: impl FnOnce() -> T,
+) -> String {
     match format {
-        Format::Text => table(items),
-        Format::Markdown => markdown::fenced("text", table(items).trim_end()),
-        Format::Json => json::document(&std::collections::BTreeMap::from([(name, items)])),
+        Format::Text => text(),
+        Format::Markdown => markdown::fenced("text", text().trim_end()),
+        Format::Json => json::document(&data()),
     }
 }
 

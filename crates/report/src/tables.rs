@@ -7,7 +7,8 @@ use whobroke_model::{Breakage, Build, Flake, Outcome, Run};
 use crate::excerpt::{plain, shorten};
 use crate::notice;
 
-fn table(rows: Vec<Vec<String>>, if_empty: &str) -> String {
+/// Aligns the columns.
+pub fn table(rows: Vec<Vec<String>>, if_empty: &str) -> String {
     let Some(first) = rows.first() else { return format!("{if_empty}\n") };
     let widths: Vec<usize> = (0..first.len())
         .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))

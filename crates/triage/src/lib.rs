@@ -41,3 +41,4 @@ pub use mismatch::finding as from_mismatch;
 pub use reader::Triage;
 pub use results::{Results, ResultsError};
 pub use rules::{RuleError, Rules};
+pub use tools::gpu::finding as from_gpu;

@@ -3,6 +3,7 @@
 mod demo;
 mod errands;
 mod explain;
+mod gpu;
 mod output;
 mod progress;
 mod project;
@@ -46,6 +47,9 @@ enum Command {
     Lit(tools::Passed),
     /// Check that a program's output has what a test expects, as LLVM's FileCheck does
     Filecheck(tools::Passed),
+    /// Catch the AMDGPU breakages that compile with exit 0
+    #[command(subcommand)]
+    Gpu(gpu::Command),
     /// Work with the commands that stand in for LLVM's
     #[command(subcommand)]
     Tools(tools::Command),
@@ -106,6 +110,7 @@ fn dispatch(command: Command) -> Result<Found> {
         Command::Watch(args) => watch::watch(args)?,
         Command::Worker(args) => serve::worker(args)?,
         Command::Filecheck(_) | Command::Lit(_) => unreachable!("it is run before the arguments are parsed"),
+        Command::Gpu(command) => return gpu::run(command),
         Command::Tools(command) => tools::run(command)?,
         Command::Config(command) => block_on(serve::config(command))?,
         Command::Backup(args) => block_on(serve::backup(args))?,

@@ -9,6 +9,7 @@ mod crash;
 mod ctest;
 pub(crate) mod filecheck;
 mod frames;
+pub(crate) mod gpu;
 mod gtest;
 mod linker;
 mod lit;
@@ -55,6 +56,7 @@ pub(crate) struct Recogniser {
 
 /// The first to take a line wins, so the more particular come first.
 pub(crate) const RECOGNISERS: &[Recogniser] = &[
+    gpu::PROBLEM,
     configure::PROBE,
     sanitizer::REPORT,
     crash::REPORT,

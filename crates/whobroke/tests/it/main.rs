@@ -7,6 +7,7 @@ mod fake_github;
 mod farm;
 mod gitea;
 mod github;
+mod gpu;
 mod history;
 mod input;
 mod lit;

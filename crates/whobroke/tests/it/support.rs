@@ -73,6 +73,7 @@ impl Sandbox {
         command
             .env("SCRATCH", self.root.path())
             .env("XDG_STATE_HOME", self.root.path())
+            .env("XDG_CACHE_HOME", self.root.path())
             .env("TMPDIR", self.root.path());
         command
             .env("GIT_CONFIG_GLOBAL", "/dev/null")

@@ -1,0 +1,121 @@
+//! What kernels can get to, through calls, aliases and function tables.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::io::Write;
+
+use crate::ir::{Kind, Module, Use};
+use crate::toolchain::Toolchain;
+use crate::{Error, Result};
+
+/// No pass here inlines, so functions keep their names and attributes.
+const PASSES: &str = "-passes=internalize,globaldce,function(sroa,early-cse),ipsccp<no-func-spec>,\
+    function(instsimplify,simplifycfg,early-cse,sccp,simplifycfg)";
+
+/// The module without the code that link-time constants rule out, such as ROCm's calls for other GPUs.
+pub(super) fn fold(toolchain: &Toolchain, module: &Module, wave: u32) -> Result<Module> {
+    // What is dead at -O2 does not run at -O0 either.
+    let text = module.without_attributes(module.all(Kind::Function), re!(r"\boptnone\b"));
+    let text = re!(r"(?:tail )?call [^@\n]*@llvm\.amdgcn\.wavefrontsize\(\).*")
+        .replace_all(&text, format!("add i32 {wave}, 0"));
+    // The host may write any variable that it can see.
+    let public = module.all(Kind::Variable).filter(|&it| !module.symbols[it].is_constant);
+    let names = module
+        .kernels()
+        .chain(public)
+        .map(|it| re!(r"[\\*?\[{]").replace_all(&module.symbols[it].name, r"\$0") + "\n");
+    let write = || {
+        let mut list = tempfile::NamedTempFile::new()?;
+        list.write_all(names.collect::<String>().as_bytes()).map(|()| list)
+    };
+    let list = write().map_err(|error| Error::file(&std::env::temp_dir(), error))?;
+    let triple = format!("-mtriple={}", toolchain.spell(&module.triple));
+    let arguments =
+        ["-S", PASSES, &triple, &format!("-internalize-public-api-file={}", list.path().display())];
+    toolchain.text("opt", &arguments, text.as_bytes()).map(Module::parse)
+}
+
+/// One way in which a kernel gets to a symbol.
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub symbol: usize,
+    /// The place of the step before.
+    from: Option<usize>,
+    /// All its uses here are calls that the inliner may take, and must.
+    pub may_inline: bool,
+    pub must_inline: bool,
+}
+
+pub(super) struct Graph<'a> {
+    pub module: &'a Module,
+    /// Of all that any kernel might get to.
+    pub uses: HashMap<usize, Vec<Use<'a>>>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(module: &'a Module) -> Self {
+        let (mut uses, mut pending) = (HashMap::new(), module.kernels().collect::<Vec<_>>());
+        while let Some(symbol) = pending.pop() {
+            uses.entry(symbol).or_insert_with(|| {
+                let found = module.uses(symbol);
+                pending.extend(found.iter().map(|it| it.symbol));
+                found
+            });
+        }
+        Self { module, uses }
+    }
+
+    /// Whether `alwaysinline` functions lead from a function back to it. It cannot be inlined away then.
+    fn is_recursive(&self, function: usize) -> bool {
+        let (mut seen, mut pending) = (HashSet::new(), vec![function]);
+        while let Some(caller) = pending.pop() {
+            let callees = self.uses[&caller].iter().map(|it| it.symbol);
+            pending.extend(callees.filter(|&it| self.module.attributes(it).always_inline && seen.insert(it)));
+        }
+        seen.contains(&function)
+    }
+
+    /// Nearest first. It does not go on from a step at which `ends` holds.
+    pub fn walk(&self, kernel: usize, ends: impl Fn(&Step) -> bool) -> Vec<Step> {
+        let (mut steps, mut seen) = (Vec::new(), HashSet::new());
+        let mut pending =
+            VecDeque::from([Step { symbol: kernel, from: None, may_inline: false, must_inline: false }]);
+        while let Some(step) = pending.pop_front() {
+            steps.push(step);
+            let is_alias = self.module.symbols[step.symbol].kind == Kind::Alias;
+            for used in self.uses[&step.symbol].iter().filter(|_| !ends(&step)) {
+                let (own, kind) =
+                    (self.module.attributes(used.symbol), self.module.symbols[used.symbol].kind);
+                let is_direct = if is_alias { step.may_inline } else { used.is_call && !used.site.no_inline };
+                let is_forced = kind == Kind::Function && (own.always_inline || used.site.always_inline);
+                let (may_inline, must_inline) = (is_direct && !own.no_inline, is_direct && is_forced);
+                if seen.insert((used.symbol, may_inline, must_inline)) {
+                    let must_inline = must_inline && !self.is_recursive(used.symbol);
+                    pending.push_back(Step {
+                        symbol: used.symbol,
+                        from: Some(steps.len() - 1),
+                        may_inline,
+                        must_inline,
+                    });
+                }
+            }
+        }
+        steps
+    }
+
+    /// The symbols from the kernel to this step.
+    pub fn chain(steps: &[Step], last: &Step) -> Vec<usize> {
+        let mut chain: Vec<usize> =
+            std::iter::successors(Some(last), |it| steps.get(it.from?)).map(|it| it.symbol).collect();
+        chain.reverse();
+        chain
+    }
+
+    pub fn describe(&self, chain: &[usize]) -> String {
+        let link = |&symbol: &usize| match &self.module.symbols[symbol] {
+            it if it.kind == Kind::Alias => format!("{} (alias)", it.name),
+            it if it.kind == Kind::Variable => format!("{} (table)", it.name),
+            it => it.name.clone(),
+        };
+        chain.iter().map(link).collect::<Vec<_>>().join(" → ")
+    }
+}

@@ -1,0 +1,151 @@
+//! Users' files: text, modules, and atomic writing.
+
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::ir::Module;
+use crate::toolchain::{Toolchain, lossy};
+use crate::{Error, Result};
+
+const BITCODE: &[u8] = b"BC\xc0\xde";
+const WRAPPED_BITCODE: &[u8] = b"\xde\xc0\x17\x0b";
+pub(crate) const ELF: &[u8] = b"\x7fELF";
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| Error::file(path, error))
+}
+
+/// As UTF-8, without a byte order mark.
+pub(crate) fn decode(path: &Path, bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut decoder =
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let mut text = Vec::new();
+    decoder.read_to_end(&mut text).map_err(|error| Error::file(path, error))?;
+    Ok(text)
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    decode(path, &read(path)?).map(lossy)
+}
+
+/// Readers see the old file or the whole new one. A link is followed, and a file keeps its mode.
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let real = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let old = real.metadata().ok();
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return std::fs::write(&real, bytes);
+        }
+        let mode = std::fs::Permissions::from_mode(0o666);
+        let mut file =
+            tempfile::Builder::new().permissions(mode).tempfile_in(real.parent().unwrap_or(&real))?;
+        old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
+        file.write_all(bytes).and_then(|()| file.as_file().sync_data())?;
+        file.persist(&real).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|error| Error::file(path, format!("cannot write it: {error}")))
+}
+
+/// Everything at or under a path, parents first, without git's files and without following links below it.
+pub(crate) fn walk(root: &Path) -> Result<Vec<walkdir::DirEntry>> {
+    let entries = walkdir::WalkDir::new(root).sort_by_file_name().into_iter();
+    let entries = entries.filter_entry(|entry| entry.file_name() != ".git");
+    entries.collect::<walkdir::Result<_>>().map_err(|error| {
+        Error::file(
+            error.path().unwrap_or(root),
+            error.io_error().map_or(error.to_string(), ToString::to_string),
+        )
+    })
+}
+
+pub(crate) fn is_bitcode(bytes: &[u8]) -> bool {
+    bytes.starts_with(BITCODE) || bytes.starts_with(WRAPPED_BITCODE)
+}
+
+/// The LLVM that wrote bitcode, which its first block names.
+fn producer(bytes: &[u8]) -> Option<(u32, String)> {
+    let words = u32::from_le_bytes(bytes.strip_prefix(BITCODE)?.get(4..8)?.try_into().ok()?);
+    let parsed = llvm_bitcode::Bitcode::new(bytes.get(..12 + 4 * (words as usize).min(100))?).ok()?;
+    let mut record = parsed.elements.first()?.as_block()?.elements.first()?.as_record()?.clone();
+    let name: String = match record.take_payload() {
+        Some(llvm_bitcode::bitcode::Payload::Char6String(name)) => name,
+        Some(llvm_bitcode::bitcode::Payload::Array(codes)) => {
+            codes.iter().map(|&code| char::from(code as u8)).collect()
+        }
+        _ => record.fields().iter().map(|&code| char::from(code as u8)).collect(),
+    };
+    let version = re!(r"^LLVM((\d+)[\w.]*)").captures(&name)?;
+    Some((version[2].parse().ok()?, version[1].to_owned()))
+}
+
+/// A module as bitcode.
+pub(crate) struct Input {
+    pub path: PathBuf,
+    pub bitcode: Vec<u8>,
+    /// The version of the LLVM that wrote it, if that is newer than the reader.
+    pub newer: Option<String>,
+}
+
+impl Toolchain {
+    pub(crate) fn open(&self, path: &Path) -> Result<Input> {
+        let bytes = read(path)?;
+        if is_bitcode(&bytes) {
+            let newer = producer(&bytes).filter(|(major, _)| *major > self.major).map(|(_, version)| version);
+            return Ok(Input { path: path.to_owned(), bitcode: bytes, newer });
+        }
+        if bytes.starts_with(ELF)
+            || bytes.starts_with(b"!<arch>")
+            || bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__")
+        {
+            return Err(Error::file(path, "it is an object, archive or bundle, not LLVM bitcode or text IR"));
+        }
+        let assembled = self.attempt("llvm-as", &["-o", "-"], &decode(path, &bytes)?)?.map_err(|error| {
+            let error = error.to_string().replace("<stdin>:", "line ");
+            Error::file(
+                path,
+                format!("it is neither bitcode nor text IR that LLVM {} reads\n{error}", self.version),
+            )
+        })?;
+        Ok(Input { path: path.to_owned(), bitcode: assembled.stdout, newer: None })
+    }
+
+    /// Without `bodies` it is quicker, and has only the module's own facts. The inner error is llvm-dis's.
+    pub(crate) fn disassemble(&self, input: &Input, bodies: bool) -> Result<Result<Module>> {
+        let arguments = ["-o", "-", "--materialize-metadata"];
+        let text = match self.attempt("llvm-dis", &arguments[..if bodies { 2 } else { 3 }], &input.bitcode)? {
+            Ok(output) => lossy(output.stdout),
+            Err(error) => {
+                let cause = match &input.newer {
+                    Some(version) => {
+                        format!("LLVM {version} wrote it, and LLVM {} cannot read that", self.version)
+                    }
+                    None => "the bitcode is damaged".to_owned(),
+                };
+                return Ok(Err(Error::file(&input.path, format!("{cause}\n{error}"))));
+            }
+        };
+        let module = Module::parse(text);
+        if module.triple.is_empty() && module.symbols.is_empty() {
+            return Err(Error::file(&input.path, "the module is empty"));
+        } else if !module.triple.is_empty() && !re!(r"^amdg(cn|pu[\d.a-f]*)(-|$)").is_match(&module.triple) {
+            return Err(Error::OtherTarget { path: input.path.clone(), triple: module.triple });
+        }
+        Ok(Ok(module))
+    }
+
+    pub(crate) fn load(&self, path: &Path) -> Result<Module> {
+        self.disassemble(&self.open(path)?, true)?
+    }
+
+    /// The toolchain verifies it. It is text if the name ends in `.ll`.
+    pub(crate) fn save(&self, text: &str, path: &Path) -> Result<()> {
+        let bitcode = self.attempt("llvm-as", &["-o", "-"], text.as_bytes())?.map_err(|error| {
+            Error::file(path, format!("it was not written, since the toolchain refuses the result\n{error}"))
+        })?;
+        write(
+            path,
+            if path.extension().is_some_and(|it| it == "ll") { text.as_bytes() } else { &bitcode.stdout },
+        )
+    }
+}

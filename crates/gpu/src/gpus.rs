@@ -1,0 +1,167 @@
+//! The names of GPUs.
+
+use crate::toolchain::{Toolchain, lossy};
+use crate::{Error, Result};
+
+/// `gfx90a` is `9.0a`, and `gfx10-3-generic` is `10.3`.
+pub(crate) fn sub_architecture(gpu: &str) -> Option<String> {
+    let parts = re!(r"^gfx(?:(\d+)(\d[\da-f])|(\d+)(?:-(\d+))?-generic)$").captures(gpu)?;
+    Some(parts.iter().skip(1).flatten().map(|part| part.as_str()).collect::<Vec<_>>().join("."))
+}
+
+/// The GPU that a triple's sub-architecture implies.
+pub(crate) fn implied_by(triple: &str) -> Option<String> {
+    let sub = triple.split('-').next()?.strip_prefix("amdgpu").filter(|sub| !sub.is_empty())?;
+    Some(match sub.split_once('.') {
+        Some((major, rest)) if rest.len() == 2 => format!("gfx{major}{rest}"),
+        _ => format!("gfx{}-generic", sub.replace('.', "-")),
+    })
+}
+
+/// Whether code for a sub-architecture is for this GPU. A few GPUs belong to no family,
+/// or not to the one that their number suggests.
+pub(crate) fn includes(sub: &str, gpu: &str) -> bool {
+    let Some(own) = sub_architecture(gpu) else { return true };
+    let family = match own.as_str() {
+        "8.10" | "9.08" | "9.0a" => &own,
+        "9.50" => "9.4",
+        own if ["9.4", "10.1", "10.3", "11.7", "12.5"].iter().any(|it| own.starts_with(it)) => {
+            &own[..own.find('.').unwrap_or(0) + 2]
+        }
+        own => own.split('.').next().unwrap_or(own),
+    };
+    [own.as_str(), family, ""].contains(&sub)
+}
+
+/// As `__oclc_ISA_version` has it.
+pub(crate) fn isa_version(gpu: &str) -> Option<i64> {
+    let parts = re!(r"^gfx(\d+)(\d)([\da-f])$").captures(gpu)?;
+    let number = |place: usize, radix| i64::from_str_radix(&parts[place], radix).ok();
+    Some(number(1, 10)? * 1000 + number(2, 10)? * 100 + number(3, 16)?)
+}
+
+/// Oldest first, with the generic ones last.
+fn rank(gpu: &str) -> (i64, u32, String) {
+    let family = re!(r"\d+").find(gpu).and_then(|digits| digits.as_str().parse().ok());
+    (isa_version(gpu).unwrap_or(i64::MAX), family.unwrap_or_default(), gpu.to_owned())
+}
+
+/// Some of the GPUs that were asked about, with runs of them as ranges.
+pub(crate) fn describe(some: &[String], all: &[String]) -> String {
+    if some.len() == all.len() && all.len() > 3 {
+        return format!("all {} GPUs", all.len());
+    }
+    let is_alike = |one: &String, other: &String| {
+        some.contains(one) == some.contains(other)
+            && isa_version(one).is_some()
+            && isa_version(other).is_some()
+    };
+    let run = |run: &[String]| match run {
+        [first, _, .., last] if all.len() > 10 => format!("{first} to {last}"),
+        _ => run.join(", "),
+    };
+    all.chunk_by(is_alike).filter(|run| some.contains(&run[0])).map(run).collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+    known
+        .into_iter()
+        .min_by_key(|known| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase()))
+}
+
+impl Toolchain {
+    /// The names and descriptions under a heading of llc's list of CPUs and features.
+    fn listed(&self, heading: &str) -> Result<Vec<(String, String)>> {
+        let ask = |_: &[&()]| {
+            let help = self.attempt("llc", &["-mtriple=amdgcn-amd-amdhsa", "-mcpu=help", "-o", "-"], b"")?;
+            Ok(help.map(|help| vec![lossy([help.stderr, help.stdout].concat())]))
+        };
+        let help = self.ask("help", [()], ask, Err)?.remove(&()).unwrap_or_default();
+        let lines = help.lines().skip_while(|line| !line.starts_with(heading)).skip(1);
+        let entries =
+            lines.take_while(|line| !line.starts_with("Available")).filter_map(|line| line.split_once(" - "));
+        Ok(entries.map(|(name, about)| (name.trim().to_owned(), about.to_owned())).collect())
+    }
+
+    /// The features that stand for instructions, and not for a mode such as `cumode` or for tuning.
+    pub(crate) fn instruction_features(&self) -> Result<Vec<String>> {
+        let is_one = |(name, about): &(String, String)| {
+            name.contains("-inst")
+                || (about.contains("nstruction") && !re!("^(Use|Force|allow) ").is_match(about))
+        };
+        Ok(self.listed("Available features")?.into_iter().filter(is_one).map(|(name, _)| name).collect())
+    }
+
+    /// Every name that `-mcpu` takes, code names included.
+    pub(crate) fn processors(&self) -> Result<Vec<String>> {
+        let mut names: Vec<String> =
+            self.listed("Available CPUs")?.into_iter().map(|(name, _)| name).collect();
+        names.sort_by_key(|name| rank(name));
+        if names.is_empty() {
+            Err(Error::file(&self.path("llc"), "it lists no AMDGPU processors"))
+        } else {
+            Ok(names)
+        }
+    }
+
+    pub(crate) fn all_gpus(&self) -> Result<Vec<String>> {
+        Ok(self.processors()?.into_iter().filter(|name| name.starts_with("gfx")).collect())
+    }
+
+    fn native_gpus(&self) -> Result<Vec<String>> {
+        let tool = ["offload-arch", "amdgpu-arch"].into_iter().find(|tool| self.path(tool).exists());
+        let tool = tool.ok_or_else(|| {
+            Error::file(&self.path("offload-arch"), "--gpu native needs it, and it is missing")
+        })?;
+        let (listed, why) = match self.attempt(tool, &[] as &[&str], b"")? {
+            Ok(output) => (lossy(output.stdout), format!("{tool} lists none")),
+            Err(error) => (String::new(), error.to_string()),
+        };
+        let gpus: Vec<String> =
+            listed.split_whitespace().filter(|it| it.starts_with("gfx")).map(str::to_owned).collect();
+        if gpus.is_empty() {
+            return Err(Error::Other(format!("this machine has no AMD GPU ({why}); name one with --gpu")));
+        }
+        Ok(gpus)
+    }
+
+    /// Takes GPUs, target IDs such as `gfx90a:xnack+`, `all` and `native`.
+    pub(crate) fn select(&self, names: &[String]) -> Result<Vec<String>> {
+        let (known, mut gpus) = (self.processors()?, Vec::new());
+        for name in names {
+            match name.trim() {
+                "all" => gpus.extend(self.all_gpus()?),
+                "native" => gpus.extend(self.native_gpus()?),
+                name => gpus.push(name.to_owned()),
+            }
+        }
+        for gpu in &mut gpus {
+            gpu.truncate(gpu.find(':').unwrap_or(gpu.len()));
+            if let Some(nearest) = nearest(gpu, &known).filter(|_| !known.contains(gpu)) {
+                return Err(Error::Other(format!(
+                    "LLVM {} knows no GPU `{gpu}`; the nearest is {nearest}",
+                    self.version
+                )));
+            }
+        }
+        gpus.sort_by_key(|name| rank(name));
+        gpus.dedup();
+        Ok(gpus)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sub_architecture_leads_back_to_its_gpu() {
+        let pairs =
+            [("gfx90a", "9.0a"), ("gfx1030", "10.30"), ("gfx9-generic", "9"), ("gfx10-3-generic", "10.3")];
+        for (gpu, sub) in pairs {
+            assert_eq!(sub_architecture(gpu).as_deref(), Some(sub));
+            assert_eq!(implied_by(&format!("amdgpu{sub}-amd-amdhsa")).as_deref(), Some(gpu));
+        }
+        assert_eq!((sub_architecture("tahiti"), implied_by("amdgpu-amd-amdhsa")), (None, None));
+    }
+}

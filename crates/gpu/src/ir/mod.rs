@@ -1,0 +1,218 @@
+//! A module as llvm-dis prints it: one line for each global, attribute group and instruction.
+
+mod edit;
+mod tokens;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+pub(crate) use tokens::tokens;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Function,
+    Declaration,
+    Variable,
+    /// A variable that another module must define.
+    External,
+    Alias,
+}
+
+pub(crate) struct Symbol {
+    pub name: String,
+    pub kind: Kind,
+    /// Its lines, with the last line end.
+    pub span: Range<usize>,
+    pub group: Option<u32>,
+    pub is_kernel: bool,
+    pub is_constant: bool,
+    /// An optimiser drops it if nothing uses it.
+    pub is_discardable: bool,
+}
+
+/// What a function is compiled for. Either part may be empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Target {
+    pub cpu: String,
+    pub features: String,
+}
+
+impl Target {
+    /// Those that are on. The last sign wins.
+    pub fn enabled(&self) -> Vec<&str> {
+        let mut enabled = Vec::new();
+        for feature in self.features.split(',') {
+            enabled.retain(|known| Some(*known) != feature.get(1..));
+            enabled.extend(feature.strip_prefix('+'));
+        }
+        enabled
+    }
+
+    /// The wave sizes that it asks for.
+    pub fn waves(&self) -> Vec<u32> {
+        self.enabled()
+            .iter()
+            .filter_map(|feature| feature.strip_prefix("wavefrontsize")?.parse().ok())
+            .collect()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Group {
+    /// Between the braces.
+    text: String,
+    pub target: Target,
+    pub always_inline: bool,
+    pub no_inline: bool,
+}
+
+/// One mention of a symbol.
+pub(crate) struct Use<'a> {
+    pub symbol: usize,
+    pub is_call: bool,
+    /// The attributes of the call.
+    pub site: &'a Group,
+}
+
+pub(crate) struct Module {
+    pub text: String,
+    pub triple: String,
+    pub layout: String,
+    pub code_object_version: Option<u32>,
+    pub symbols: Vec<Symbol>,
+    places: HashMap<String, usize>,
+    groups: HashMap<u32, Group>,
+    no_group: Group,
+}
+
+fn symbol(line: &str, kind: Kind, span: Range<usize>) -> Option<Symbol> {
+    let (name, at) = tokens(line).find_map(|(token, at)| Some((token.name()?, at)))?;
+    let is_function = matches!(kind, Kind::Function | Kind::Declaration);
+    // What is said of a variable stands before its type, and what is said of a function before its name.
+    let words = if is_function { &line[..at.start] } else { &line[at.end..] }.split(' ');
+    let end = words.clone().position(|word| ["global", "constant", "alias", "ifunc"].contains(&word));
+    let has = |wanted: &[&str]| {
+        words.clone().take(end.map_or(usize::MAX, |end| end + 1)).any(|it| wanted.contains(&it))
+    };
+    Some(Symbol {
+        name: name.into_owned(),
+        kind: match kind {
+            Kind::Variable if has(&["alias", "ifunc"]) => Kind::Alias,
+            Kind::Variable if has(&["external", "extern_weak"]) => Kind::External,
+            kind => kind,
+        },
+        span,
+        group: tokens(line).find_map(|(token, _)| token.group()).filter(|_| is_function),
+        is_kernel: kind == Kind::Function && has(&["amdgpu_kernel", "spir_kernel"]),
+        is_constant: has(&["constant"]),
+        is_discardable: has(&["internal", "private", "linkonce", "linkonce_odr", "available_externally"]),
+    })
+}
+
+fn group(text: &str) -> Group {
+    let value = |key: &str| {
+        text.split_once(&format!("\"{key}\"=\""))
+            .and_then(|(_, rest)| rest.split('"').next())
+            .unwrap_or("")
+            .to_owned()
+    };
+    let has = |word: &str| text.split('"').step_by(2).any(|bare| bare.split(' ').any(|it| it == word));
+    Group {
+        text: text.to_owned(),
+        target: Target { cpu: value("target-cpu"), features: value("target-features") },
+        always_inline: has("alwaysinline"),
+        no_inline: has("noinline"),
+    }
+}
+
+impl Module {
+    pub fn parse(text: String) -> Self {
+        let (mut triple, mut layout, mut code_object_version) = (String::new(), String::new(), None);
+        let (mut symbols, mut groups, mut start) = (Vec::new(), HashMap::new(), 0);
+        while let Some(line) = text[start..].split_inclusive('\n').next() {
+            let mut end = start + line.len();
+            let line = line.trim_end();
+            let quoted = || line.split('"').nth(1).unwrap_or_default().to_owned();
+            if line.starts_with("define ") {
+                if line.ends_with('{') {
+                    end = memchr::memmem::find(&text.as_bytes()[start..], b"\n}\n")
+                        .map_or(end, |at| start + at + 3);
+                }
+                symbols.extend(symbol(line, Kind::Function, start..end));
+            } else if line.starts_with("declare ") {
+                symbols.extend(symbol(line, Kind::Declaration, start..end));
+            } else if line.starts_with('@') {
+                symbols.extend(symbol(line, Kind::Variable, start..end));
+            } else if let Some((number, rest)) =
+                line.strip_prefix("attributes #").and_then(|it| it.split_once(" = { "))
+            {
+                groups.extend(number.parse().ok().zip(rest.strip_suffix(" }").map(group)));
+            } else if line.starts_with("target triple") {
+                triple = quoted();
+            } else if line.starts_with("target datalayout") {
+                layout = quoted();
+            } else if line.contains("_code_object_version\"") {
+                code_object_version =
+                    edit::code_object_flag().captures(line).and_then(|flag| flag[2].parse().ok());
+            }
+            start = end;
+        }
+        let places = symbols.iter().enumerate().map(|(place, symbol)| (symbol.name.clone(), place)).collect();
+        Self {
+            text,
+            triple,
+            layout,
+            code_object_version,
+            symbols,
+            places,
+            groups,
+            no_group: Group::default(),
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.places.get(name).copied()
+    }
+
+    pub fn source(&self, symbol: usize) -> &str {
+        &self.text[self.symbols[symbol].span.clone()]
+    }
+
+    fn group(&self, number: Option<u32>) -> &Group {
+        number.and_then(|number| self.groups.get(&number)).unwrap_or(&self.no_group)
+    }
+
+    pub fn attributes(&self, symbol: usize) -> &Group {
+        self.group(self.symbols[symbol].group)
+    }
+
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = usize> {
+        (0..self.symbols.len()).filter(move |&place| self.symbols[place].kind == kind)
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = usize> {
+        self.all(Kind::Function).filter(|&place| self.symbols[place].is_kernel)
+    }
+
+    /// The symbols that a body, an initialiser or an alias names.
+    pub fn uses(&self, symbol: usize) -> Vec<Use<'_>> {
+        let mut uses = Vec::new();
+        for line in self.source(symbol).lines().filter(|line| line.contains('@')) {
+            let site = self.group(tokens(line).find_map(|(token, _)| token.group()));
+            let named = tokens(line).filter_map(|(token, at)| Some((self.find(&token.name()?)?, at)));
+            uses.extend(named.map(|(symbol, at)| Use {
+                symbol,
+                is_call: line[at.end..].starts_with('('),
+                site,
+            }));
+        }
+        // The first is its own name.
+        uses.split_off(1.min(uses.len()))
+    }
+
+    /// The value of a constant that is a plain integer.
+    pub fn constant(&self, name: &str) -> Option<i64> {
+        let found = re!(r" constant i\d+ (-?\d+|true|false)\b").captures(self.source(self.find(name)?))?;
+        Some(found[1].parse().unwrap_or(i64::from(&found[1] == "true")))
+    }
+}

@@ -1,0 +1,196 @@
+//! LLVM libc's option files, read as its CMake reads them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::gpus::nearest;
+use crate::report::{Problem, Severity};
+use crate::{Error, Result, files};
+
+pub(super) const COMMAND_LINE: &str = "command line";
+
+#[derive(Clone, Serialize)]
+pub(super) struct Setting {
+    pub value: String,
+    pub layer: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Choice {
+    #[serde(flatten)]
+    pub setting: Setting,
+    /// The latest first.
+    pub overrode: Vec<Setting>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub doc: String,
+}
+
+impl Choice {
+    pub fn new(value: &str, layer: &str) -> Self {
+        let setting = Setting { value: value.to_owned(), layer: layer.to_owned() };
+        Self { setting, overrode: Vec::new(), group: String::new(), doc: String::new() }
+    }
+
+    pub fn set(&mut self, value: &str, layer: &str) {
+        let old = std::mem::replace(&mut self.setting, Self::new(value, layer).setting);
+        self.overrode.insert(0, old);
+    }
+}
+
+pub(super) type Choices = BTreeMap<String, Choice>;
+
+/// Where the values come from.
+pub struct Layers {
+    /// libc's `config` directory.
+    pub root: PathBuf,
+    /// A directory that stands in for the target's, as `LIBC_CONFIG_PATH` does.
+    pub config_path: Option<PathBuf>,
+    /// As CMake's `-D` takes them.
+    pub definitions: Vec<String>,
+}
+
+struct Entry {
+    group: String,
+    name: String,
+    value: Option<String>,
+    doc: Option<String>,
+}
+
+fn read(path: &Path, problems: &mut Vec<Problem>) -> Result<Vec<Entry>> {
+    let groups: BTreeMap<String, BTreeMap<String, Map<String, Value>>> =
+        serde_json::from_str(&files::read_text(path)?).map_err(|error| {
+            Error::file(path, format!("it is not JSON of groups, options and their values: {error}"))
+        })?;
+    let mut fatal = |rule, headline: String, remedy: &str| {
+        problems.push(Problem::new(Severity::Error, rule, path, headline, remedy))
+    };
+    if groups.is_empty() {
+        fatal("empty-group", "the file has no groups".to_owned(), "CMake stops at it. Remove the file.");
+    }
+    let mut entries: Vec<Entry> = Vec::new();
+    for (group, options) in groups {
+        if options.is_empty() {
+            fatal(
+                "empty-group",
+                format!("the group `{group}` has no options"),
+                "CMake stops at it. Remove the group.",
+            );
+        }
+        for (name, fields) in options {
+            if let Some(other) = entries.iter().find(|entry| entry.name == name) {
+                let headline = format!("`{name}` is in the groups `{}` and `{group}`", other.group);
+                fatal("repeated-option", headline, "CMake stops at it. Keep one of the two.");
+                continue;
+            }
+            let field = |key: &str| {
+                fields.get(key).map(|value| match value {
+                    Value::Bool(is_on) => if *is_on { "ON" } else { "OFF" }.to_owned(),
+                    Value::String(text) => text.clone(),
+                    Value::Null => String::new(),
+                    other => other.to_string(),
+                })
+            };
+            if field("value").is_none() {
+                let remedy = "Give it one. In an override, CMake would set it to `value-NOTFOUND` and go on.";
+                fatal("missing-value", format!("`{name}` has no value"), remedy);
+            }
+            entries.push(Entry { group: group.clone(), value: field("value"), doc: field("doc"), name });
+        }
+    }
+    Ok(entries)
+}
+
+fn unknown(path: &Path, name: &str, choices: &Choices) -> Problem {
+    let remedy = match nearest(name, choices.keys()) {
+        Some(nearest) => format!("The nearest is {nearest}. CMake goes on, and nothing reads the value."),
+        None => "Declare it in the main file.".to_owned(),
+    };
+    Problem::new(
+        Severity::Error,
+        "unknown-option",
+        path,
+        format!("the main file declares no `{name}`"),
+        remedy,
+    )
+}
+
+impl Layers {
+    /// The `config` directory, which may have been named by its main file or by libc's own directory.
+    fn folder(&self) -> PathBuf {
+        match self.root.join("config") {
+            _ if self.root.is_file() => self.root.with_file_name(""),
+            inner if inner.join("config.json").is_file() => inner,
+            _ => self.root.clone(),
+        }
+    }
+
+    /// The files that override, with the names of their layers. A target is `OS` or `OS/ARCH`.
+    fn overlays(&self, target: Option<&str>) -> Result<Vec<(PathBuf, String)>> {
+        let (folder, file) = (self.folder(), |folder: PathBuf| folder.join("config.json"));
+        if let Some(own) = &self.config_path {
+            own.read_dir().map_err(|error| Error::file(own, error))?;
+            return Ok(vec![(file(own.clone()), file(own.clone()).display().to_string())]);
+        }
+        let Some(target) = target else { return Ok(Vec::new()) };
+        let is_amd = re!(r"^amdg(cn|pu)[\d.a-f]*-").is_match(target);
+        let parts: Vec<&str> =
+            if is_amd { "gpu/amdgpu" } else { target }.trim_matches('/').splitn(2, '/').collect();
+        if !folder.join(parts[0]).is_dir() || parts[0].is_empty() {
+            let systems =
+                folder.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
+            let mut systems: Vec<String> =
+                systems.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+            systems.sort();
+            return Err(Error::file(
+                &folder,
+                format!("it has no system `{}`, only: {}", parts[0], systems.join(", ")),
+            ));
+        }
+        let layers = (1..=parts.len()).map(|count| parts[..count].join("/"));
+        Ok(layers.map(|layer| (file(folder.join(&layer)), format!("{layer}/config.json"))).collect())
+    }
+
+    pub(super) fn resolve(&self, target: Option<&str>, problems: &mut Vec<Problem>) -> Result<Choices> {
+        let (main, mut choices) = (
+            if self.root.is_file() { self.root.clone() } else { self.folder().join("config.json") },
+            Choices::new(),
+        );
+        for Entry { group, name, value, doc } in read(&main, problems)? {
+            if doc.is_none() {
+                let remedy = "CMake stops when it writes the reference. Give it one.";
+                problems.push(Problem::new(
+                    Severity::Error,
+                    "missing-doc",
+                    &main,
+                    format!("`{name}` has no doc"),
+                    remedy,
+                ));
+            }
+            let choice = Choice::new(&value.unwrap_or_default(), "config.json");
+            choices.insert(name, Choice { group, doc: doc.unwrap_or_default(), ..choice });
+        }
+        for (path, layer) in self.overlays(target)?.into_iter().filter(|(path, _)| path.exists()) {
+            for Entry { name, value, .. } in read(&path, problems)? {
+                match choices.get_mut(&name) {
+                    Some(choice) => choice.set(value.as_deref().unwrap_or("value-NOTFOUND"), &layer),
+                    None => problems.push(unknown(&path, &name, &choices)),
+                }
+            }
+        }
+        for definition in &self.definitions {
+            let parts = re!(r"(?s)^([^=:]+)(?::\w+)?=(.*)$")
+                .captures(definition)
+                .ok_or_else(|| Error::Other(format!("-D takes NAME=VALUE, not `{definition}`")))?;
+            match choices.get_mut(&parts[1]) {
+                Some(choice) => choice.set(&parts[2], COMMAND_LINE),
+                None => problems.push(unknown(Path::new(COMMAND_LINE), &parts[1], &choices)),
+            }
+        }
+        Ok(choices)
+    }
+}

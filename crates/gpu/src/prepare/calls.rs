@@ -1,0 +1,119 @@
+//! Which calls of target intrinsics and inline assembly compile without any features, and where they do not.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::ir::{Module, tokens};
+use crate::toolchain::Toolchain;
+use crate::{Error, Result};
+
+/// A call, apart from the function that it stands in.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Call {
+    /// The intrinsic, or the assembly in its quotes.
+    pub name: String,
+    declaration: String,
+    result: String,
+    parameters: Vec<String>,
+    /// From the callee on, with the parameters for what is not a constant.
+    rest: String,
+}
+
+/// The places of the commas outside brackets and strings, and then of the bracket that closes the text.
+fn borders(text: &str) -> Vec<usize> {
+    let (mut depth, mut is_quoted, mut found) = (0, false, Vec::new());
+    for (place, byte) in text.bytes().enumerate() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            _ if is_quoted => {}
+            b'(' | b'<' | b'[' | b'{' => depth += 1,
+            b',' if depth == 0 => found.push(place),
+            b')' if depth == 0 => return [found, vec![place]].concat(),
+            b')' | b'>' | b']' | b'}' => depth -= 1,
+            _ => {}
+        }
+    }
+    found
+}
+
+impl Call {
+    fn read(module: &Module, line: &str) -> Option<Self> {
+        let parts = re!(
+            r#"\bcall [^"@]*?(?<result>\{.*\}|<[^<>]*>|ptr addrspace\(\d+\)|\S+) (?:\([^@"]*\) )?(?<callee>@(?<name>llvm\.(?:amdgcn\.|r600\.|(?:read|write)_(?:volatile_)?register|read\w+counter)[\w.]*)|asm [a-z ]*(?<assembly>"[^"]*"), "[^"]*")\((?<operands>.*)"#
+        )
+        .captures(line)?;
+        let (mut parameters, mut operands, mut start) = (Vec::new(), Vec::new(), 0);
+        for end in borders(&parts["operands"]) {
+            let operand = parts["operands"][start..end].trim();
+            start = end + 1;
+            let variable =
+                re!(r#"^(.*?) (?:[%@](?:"[^"]*"|[-$.\w]+)$|(?:addrspacecast|getelementptr|ptrtoint) .*@)"#);
+            operands.push(variable.captures(operand).map_or(operand.to_owned(), |found| {
+                parameters.push(format!("{} %a{}", &found[1], parameters.len()));
+                parameters[parameters.len() - 1].clone()
+            }));
+        }
+        let name = parts.name("name").or(parts.name("assembly"))?.as_str();
+        let declaration = module.find(name).map_or("", |intrinsic| module.source(intrinsic));
+        let end = tokens(declaration)
+            .find(|(token, _)| token.group().is_some())
+            .map_or(declaration.len(), |it| it.1.start);
+        Some(Self {
+            name: name.to_owned(),
+            declaration: declaration[..end].trim().to_owned(),
+            result: parts["result"].to_owned(),
+            parameters,
+            rest: format!("{}({})", &parts["callee"], operands.join(", ")),
+        })
+    }
+
+    fn stub(&self, number: usize) -> String {
+        let Self { result, parameters, rest, .. } = self;
+        let (name, value) = if result == "void" { ("", "") } else { ("%r = ", "%r") };
+        format!(
+            "define {result} @p{number}({}) {{\n{name}call {result} {rest}\nret {result} {value}\n}}\n",
+            parameters.join(", ")
+        )
+    }
+}
+
+pub(super) fn calls(module: &Module, function: usize) -> BTreeSet<Call> {
+    let lines =
+        module.source(function).lines().filter(|line| line.contains("@llvm.") || line.contains(" asm "));
+    lines.filter_map(|line| Call::read(module, line)).collect()
+}
+
+/// For each call that does not compile on all of the GPUs, one on which it fails.
+pub(super) fn failures(
+    toolchain: &Toolchain,
+    triple: &str,
+    mut calls: BTreeSet<Call>,
+    gpus: &[String],
+) -> Result<HashMap<Call, String>> {
+    let triple =
+        format!("-mtriple=amdgcn-{}", toolchain.spell(triple).split_once('-').map_or("", |parts| parts.1));
+    let mut failed = HashMap::new();
+    // Newest first: where a new GPU refuses a call at once, llc 22 may run for ever on an old one.
+    let (generic, real): (Vec<_>, Vec<_>) = gpus.iter().rev().partition(|gpu| gpu.ends_with("-generic"));
+    for gpu in real.into_iter().chain(generic) {
+        // A generic GPU is refused below code object version 6, whatever the code.
+        let version = gpu.ends_with("-generic").then_some("--amdhsa-code-object-version=6");
+        let cpu = format!("-mcpu={gpu}");
+        let arguments: Vec<&str> =
+            [&triple, &cpu, "-O0", "-filetype=obj", "-o", "/dev/null"].into_iter().chain(version).collect();
+        let ask = |batch: &[&Call]| {
+            let declarations: BTreeSet<String> =
+                batch.iter().map(|call| call.declaration.clone() + "\n").collect();
+            let module: String =
+                declarations.into_iter().chain(batch.iter().zip(0..).map(|(it, n)| it.stub(n))).collect();
+            Ok(toolchain
+                .attempt_briefly("llc", &arguments, module.as_bytes())?
+                .map(|_| vec![String::new(); batch.len()]))
+        };
+        let refused = |_: Error| Ok("fails".to_owned());
+        let answers = toolchain.ask(&format!("compiles {triple} {gpu}"), calls, ask, refused)?;
+        let (fine, others): (Vec<_>, Vec<_>) = answers.into_iter().partition(|(_, answer)| answer.is_empty());
+        failed.extend(others.into_iter().map(|(call, _)| (call, gpu.clone())));
+        calls = fine.into_iter().map(|(call, _)| call).collect();
+    }
+    Ok(failed)
+}

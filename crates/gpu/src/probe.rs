@@ -1,0 +1,137 @@
+//! Asks the toolchain about GPUs and features, by giving it modules of empty functions.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use crate::ir::Target;
+use crate::toolchain::{Toolchain, in_parallel, lossy};
+use crate::{Error, Result};
+
+const PASS: &str = "amdgpu-remove-incompatible-functions";
+const TRIPLE: &str = "target triple = \"amdgcn-amd-amdhsa\"\n";
+/// Each distinct target costs the tool over a megabyte.
+const BATCH: usize = 120;
+
+/// What a tool says of each function of a batch, or its refusal of the whole.
+pub(crate) type Answers = Result<Result<Vec<String>>>;
+
+impl Target {
+    pub fn of(cpu: &str, features: &str) -> Self {
+        Self { cpu: cpu.to_owned(), features: features.to_owned() }
+    }
+
+    /// A function's own processor beats the one that it is compiled for.
+    pub fn on(&self, gpu: &str) -> Self {
+        Self::of(if self.cpu.is_empty() { gpu } else { &self.cpu }, &self.features)
+    }
+
+    pub fn attributes(&self) -> String {
+        format!(r#""target-cpu"="{}" "target-features"="{}""#, self.cpu, self.features)
+    }
+}
+
+/// A batch that the tool refuses is halved until the question at fault is alone.
+fn split<Q>(
+    questions: &[&Q],
+    ask: &impl Fn(&[&Q]) -> Answers,
+    refused: &impl Fn(Error) -> Result<String>,
+) -> Result<Vec<String>> {
+    match ask(questions)? {
+        Ok(answers) => Ok(answers),
+        Err(error) if questions.len() == 1 => Ok(vec![refused(error)?]),
+        Err(_) => {
+            let (front, back) = questions.split_at(questions.len() / 2);
+            Ok([split(front, ask, refused)?, split(back, ask, refused)?].concat())
+        }
+    }
+}
+
+impl Toolchain {
+    /// Answers each question once, from the cache if it can.
+    pub(crate) fn ask<Q: Ord + Sync + std::fmt::Debug + std::hash::Hash>(
+        &self,
+        topic: &str,
+        questions: impl IntoIterator<Item = Q>,
+        ask: impl Fn(&[&Q]) -> Answers + Sync,
+        refused: impl Fn(Error) -> Result<String> + Sync,
+    ) -> Result<HashMap<Q, String>> {
+        let questions: BTreeSet<Q> = questions.into_iter().collect();
+        let key = |question: &Q| format!("{topic} {question:?}");
+        let open: Vec<&Q> =
+            questions.iter().filter(|question| self.cache.get(&key(question)).is_none()).collect();
+        if !open.is_empty() {
+            let answers =
+                in_parallel(&open.chunks(BATCH).collect::<Vec<_>>(), |batch| split(batch, &ask, &refused))?;
+            self.cache.extend(open.into_iter().map(key).zip(answers.concat()));
+        }
+        Ok(questions
+            .into_iter()
+            .filter_map(|it| self.cache.get(&key(&it)).map(|answer| (it, answer)))
+            .collect())
+    }
+
+    /// For each target whose functions the backend deletes, the first feature that it names as the reason.
+    pub(crate) fn deletions(
+        &self,
+        targets: impl IntoIterator<Item = Target>,
+    ) -> Result<HashMap<Target, String>> {
+        let ask = |batch: &[&Target]| {
+            let stub = |(target, number): (&&Target, usize)| {
+                format!("define void @p{number}() {} {{ ret void }}\n", target.attributes())
+            };
+            let module = TRIPLE.to_owned() + &batch.iter().zip(0..).map(stub).collect::<String>();
+            let arguments =
+                [&format!("-pass-remarks={PASS}"), &format!("-stop-after={PASS}"), "-o", "/dev/null"];
+            let remarks = match self.attempt("llc", &arguments, module.as_bytes())? {
+                Ok(output) => lossy(output.stderr),
+                // LLVM 16 has no such pass, and so deletes nothing.
+                Err(error) if error.to_string().contains("is not registered") => String::new(),
+                Err(error) => return Ok(Err(error)),
+            };
+            let mut answers = vec![String::new(); batch.len()];
+            for found in re!(r"removing function 'p(\d+)': \+?(\S+)").captures_iter(&remarks) {
+                let answer = found[1].parse().ok().and_then(|number: usize| answers.get_mut(number));
+                answer.into_iter().for_each(|answer| found[2].clone_into(answer));
+            }
+            Ok(Ok(answers))
+        };
+        let mut answers = self.ask("deletes", targets, ask, Err)?;
+        answers.retain(|_, feature| !feature.is_empty());
+        Ok(answers)
+    }
+
+    /// Those of the pairs in which the GPU has all that the target asks for. No tool lists a GPU's features,
+    /// but the inliner takes a function only into a caller that has all of its.
+    pub(crate) fn fitting(
+        &self,
+        pairs: impl IntoIterator<Item = (String, Target)>,
+    ) -> Result<HashSet<(String, Target)>> {
+        let ask = |batch: &[&(String, Target)]| {
+            let stub = |((gpu, target), number): (&(String, Target), usize)| {
+                format!(
+                    "define internal void @c{number}() {} {{ ret void }}\n\
+                     define void @p{number}() \"target-cpu\"=\"{gpu}\" {{ call void @c{number}() ret void }}\n",
+                    target.attributes()
+                )
+            };
+            let module = TRIPLE.to_owned() + &batch.iter().copied().zip(0..).map(stub).collect::<String>();
+            Ok(self.attempt("opt", &["-S", "-passes=inline"], module.as_bytes())?.map(|output| {
+                let text = lossy(output.stdout);
+                (0..batch.len())
+                    .map(|number| (!text.contains(&format!("call void @c{number}("))).to_string())
+                    .collect()
+            }))
+        };
+        let answers = self.ask("fits", pairs, ask, Err)?;
+        Ok(answers.into_iter().filter(|(_, fits)| fits == "true").map(|(pair, _)| pair).collect())
+    }
+
+    /// Each processor's wave size where a function does not choose one.
+    pub(crate) fn wave_sizes<'a>(
+        &self,
+        processors: impl Iterator<Item = &'a String> + Clone,
+    ) -> Result<HashMap<String, u32>> {
+        let pair = |gpu: &String| (gpu.clone(), Target::of(gpu, "+wavefrontsize64"));
+        let wide = self.fitting(processors.clone().map(pair))?;
+        Ok(processors.map(|gpu| (gpu.clone(), if wide.contains(&pair(gpu)) { 64 } else { 32 })).collect())
+    }
+}

@@ -1,0 +1,218 @@
+//! `gpu retarget`: from `amdgcn` to `amdgpu`, in IR, CMake files and the names of directories.
+
+mod spelling;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::report::{Problem, Report, Severity, number, some_of};
+use crate::toolchain::Toolchain;
+use crate::{Error, Result, files};
+use spelling::{Language, Remark, Renamed, rename};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Show,
+    Write,
+    /// Whatever is left to rename is an error.
+    Check,
+}
+
+enum Change {
+    Content(Vec<u8>),
+    Name(PathBuf),
+}
+
+struct Plan<'a> {
+    sub: String,
+    toolchain: &'a dyn Fn() -> Result<Toolchain>,
+    found: Option<Toolchain>,
+    changes: Vec<(PathBuf, Change, String)>,
+    converted: Vec<String>,
+    problems: Vec<Problem>,
+}
+
+fn diff(path: &Path, old: &[u8], new: &[u8]) -> String {
+    let ([old, new], name) = ([old, new].map(String::from_utf8_lossy), path.display().to_string());
+    similar::TextDiff::from_lines(&old, &new).unified_diff().header(&name, &name).to_string()
+}
+
+impl Plan<'_> {
+    fn note(&mut self, path: &Path, renamed: &Renamed) {
+        self.converted.extend(renamed.has_new.then(|| path.display().to_string()));
+        for (line, remark, words) in &renamed.remarks {
+            #[rustfmt::skip]
+            let (severity, rule, headline, remedy) = match remark {
+                Remark::Misspelt => (Severity::Error, "bad-triple", format!("`{words}` is no triple"),
+                    "Only amdgpu takes a sub-architecture, and gfx906's is spelt amdgpu9.06."),
+                Remark::Outside => (Severity::Error, "sub-architecture", format!("{words}, which LLVM refuses"),
+                    "Leave out --gpu for a file that is for several GPUs."),
+                Remark::Comparison => (Severity::Warning, "old-name", format!("`{words}` does not hold for the new name"),
+                    "Write MATCHES \"^amdg(cn|pu)\" if it is meant for both."),
+                Remark::Unlisted => (Severity::Error, "unlisted-runtime", format!("`{words}` is not in LLVM_RUNTIME_TARGETS"),
+                    "Spell the triple alike in both, or these settings do nothing."),
+            };
+            self.problems
+                .push(Problem::new(severity, rule, path, headline, remedy).with([format!("line {line}")]));
+        }
+    }
+
+    fn text(&mut self, path: &Path, bytes: &[u8], language: Language) -> Result<()> {
+        if bytes.contains(&0) {
+            return Err(Error::file(path, "it is UTF-16 or not text; save it as UTF-8"));
+        }
+        let renamed = rename(bytes, language, &self.sub);
+        self.note(path, &renamed);
+        if renamed.text != bytes {
+            let shown = diff(path, bytes, &renamed.text);
+            self.changes.push((path.to_owned(), Change::Content(renamed.text), shown));
+        }
+        Ok(())
+    }
+
+    fn bitcode(&mut self, path: &Path, is_named: bool) -> Result<()> {
+        let toolchain = match &mut self.found {
+            Some(toolchain) => toolchain,
+            none => none.insert((self.toolchain)()?),
+        };
+        let module = match toolchain.load(path) {
+            // A tree may well hold other targets' bitcode.
+            Err(Error::OtherTarget { .. }) if !is_named => return Ok(()),
+            module => module?,
+        };
+        let renamed = rename(module.text.as_bytes(), Language::Ir, &self.sub);
+        if renamed.text != module.text.as_bytes() {
+            let bitcode = toolchain.run("llvm-as", &["-o", "-"], &renamed.text)?.stdout;
+            let old = format!("target triple = \"{}\"\n", module.triple);
+            let shown = diff(path, old.as_bytes(), &rename(old.as_bytes(), Language::Ir, &self.sub).text);
+            self.changes.push((path.to_owned(), Change::Content(bitcode), shown));
+        }
+        self.note(path, &renamed);
+        Ok(())
+    }
+
+    fn directory(&mut self, path: &Path) {
+        let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return };
+        let renamed = rename(name.as_bytes(), Language::Name, &self.sub);
+        self.note(path, &renamed);
+        let new = path.with_file_name(&*String::from_utf8_lossy(&renamed.text));
+        if renamed.text == name.as_bytes() {
+        } else if new.symlink_metadata().is_ok() {
+            let headline = "the directory exists under both names".to_owned();
+            let remedy = "Remove the one that is stale, or merge the two.";
+            let problem = Problem::new(Severity::Error, "both-names", path, headline, remedy);
+            self.problems.push(problem.with([format!("the other is {}", new.display())]));
+        } else {
+            let shown = format!("rename from {}\nrename to {}\n", path.display(), new.display());
+            self.changes.push((path.to_owned(), Change::Name(new), shown));
+        }
+    }
+
+    fn add(&mut self, entry: &walkdir::DirEntry) -> Result<()> {
+        let (path, name, is_named) = (entry.path(), entry.file_name().to_string_lossy(), entry.depth() == 0);
+        let is_cmake = name.ends_with(".cmake")
+            || name.ends_with(".cmake.in")
+            || re!(r"^CMake(Cache|Lists)\.txt$").is_match(&name);
+        if path.is_dir() {
+            // A link is left for whoever made it, and so is what it leads to.
+            if !entry.path_is_symlink() {
+                self.directory(path);
+            }
+        } else if is_named
+            || (entry.file_type().is_file() && (is_cmake || name.ends_with(".ll") || name.ends_with(".bc")))
+        {
+            let bytes = files::read(path)?;
+            if files::is_bitcode(&bytes) {
+                self.bitcode(path, is_named)?;
+            } else if name.ends_with(".bc") {
+                return Err(Error::file(path, "it is not bitcode"));
+            } else {
+                self.text(path, &bytes, if name.ends_with(".ll") { Language::Ir } else { Language::CMake })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The toolchain is looked for only if there is bitcode. Nothing is written if there is an error.
+pub fn retarget(
+    paths: &[PathBuf],
+    gpu: Option<&str>,
+    action: Action,
+    toolchain: &dyn Fn() -> Result<Toolchain>,
+) -> Result<Report> {
+    let sub = gpu.map_or(Ok(String::new()), |gpu| {
+        crate::gpus::sub_architecture(gpu).ok_or_else(|| {
+            Error::Other(format!("`{gpu}` is no GPU's name, such as gfx90a or gfx10-3-generic"))
+        })
+    })?;
+    let mut plan = Plan {
+        sub,
+        toolchain,
+        found: None,
+        changes: Vec::new(),
+        converted: Vec::new(),
+        problems: Vec::new(),
+    };
+    let mut seen = std::collections::HashSet::new();
+    for root in paths {
+        for entry in files::walk(root)? {
+            let place =
+                entry.path().canonicalize().ok().filter(|_| entry.depth() == 0 || !entry.path_is_symlink());
+            if place.is_some_and(|place| seen.insert(place)) {
+                plan.add(&entry)?;
+            }
+        }
+    }
+    let Plan { mut changes, converted, mut problems, .. } = plan;
+    for (path, ..) in changes.iter().filter(|_| action == Action::Check) {
+        let (rule, headline) = match converted.is_empty() {
+            true => ("not-converted", "it still has the name amdgcn"),
+            false => ("half-converted", "it still has the name amdgcn, in a tree that has amdgpu"),
+        };
+        let problem = Problem::new(
+            Severity::Error,
+            rule,
+            path,
+            headline.to_owned(),
+            "Run `whobroke gpu retarget --write`.",
+        );
+        problems.push(
+            problem.with((!converted.is_empty()).then(|| format!("amdgpu is in {}", some_of(&converted)))),
+        );
+    }
+    let mut report = Report { problems, ..Report::default() };
+    let is_written = action == Action::Write && !report.has_errors();
+    let shown: String = changes.iter().map(|(_, _, shown)| shown.as_str()).collect();
+    report.put(
+        "changes",
+        changes
+            .iter()
+            .map(|(path, _, diff)| json!({"path": path.to_string_lossy(), "diff": diff}))
+            .collect::<Vec<_>>(),
+    );
+    report.put("written", is_written);
+    report.sections.push(match (changes.len(), action) {
+        (0, _) => "There is nothing to rename.\n".to_owned(),
+        (count, _) if is_written => format!("{shown}\nChanged {}.\n", number(count, "path")),
+        (count, Action::Write) => {
+            format!("{shown}\nNone of {} was changed, because of the errors.\n", number(count, "path"))
+        }
+        (count, _) => format!("{shown}\n--write would change {}.\n", number(count, "path")),
+    });
+    // Contents first, and then the deepest directories, so that every path is still as it was found.
+    changes.sort_by_cached_key(|(path, change, _)| {
+        (
+            matches!(change, Change::Name(_)),
+            std::cmp::Reverse(path.canonicalize().map_or(0, |it| it.iter().count())),
+        )
+    });
+    for (path, change, _) in changes.iter().filter(|_| is_written) {
+        match change {
+            Change::Content(bytes) => files::write(path, bytes)?,
+            Change::Name(new) => std::fs::rename(path, new).map_err(|error| Error::file(path, error))?,
+        }
+    }
+    Ok(report)
+}

@@ -1,0 +1,182 @@
+//! Where `amdgcn` is the architecture's name in a text, and where it is something else.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
+
+use crate::gpus::includes;
+
+/// What stands before it, the architecture, any sub-architecture, and the rest.
+static TRIPLE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?-u)(hip(?:v\d+)?-|-D|[^A-Za-z0-9.]|^)(amdgcn|amdgpu)(\d[\d.a-f]*)?(-(?:amd|mesa|unknown)?-[a-z0-9]*)";
+    Regex::new(pattern).expect("it is well formed")
+});
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Language {
+    Ir,
+    CMake,
+    /// The name of a directory.
+    Name,
+}
+
+/// What a text is after the rename, and what needs a person.
+#[derive(Default)]
+pub(super) struct Renamed {
+    pub text: Vec<u8>,
+    pub has_new: bool,
+    /// The line, the rule, and the words in question.
+    pub remarks: Vec<(usize, Remark, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Remark {
+    Misspelt,
+    Outside,
+    Comparison,
+    Unlisted,
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+impl Renamed {
+    fn triples(&mut self, line: &[u8], number: usize, sub: &str) -> Vec<u8> {
+        let rename = |found: &Captures| {
+            let (is_old, own) = (&found[2] == b"amdgcn", found.get(3).map(|own| text(own.as_bytes())));
+            // A bundle's ID keeps the old name.
+            if found[1].starts_with(b"hip") {
+                return found[0].to_vec();
+            }
+            if own.as_ref().is_some_and(|own| is_old || !re!(r"^\d\d?(\.\d[\da-f]?)?$").is_match(own)) {
+                self.remarks.push((number, Remark::Misspelt, text(&found[0][found[1].len()..])));
+            }
+            self.has_new |= !is_old;
+            if is_old && own.is_none() {
+                [&found[1], b"amdgpu", sub.as_bytes(), &found[4]].concat()
+            } else {
+                found[0].to_vec()
+            }
+        };
+        TRIPLE.replace_all(line, rename).into_owned()
+    }
+
+    /// Which names such a test should accept is for a person to say.
+    fn note_comparison(&mut self, line: &str, number: usize) {
+        let found = re!(r#"^[^#]*?(STREQUAL\s+"?amdgcn"?|"amdgcn"\s+STREQUAL)([\s)]|$)"#).captures(line);
+        let found = found.filter(|_| !line.contains("amdgpu"));
+        self.remarks.extend(found.map(|found| (number, Remark::Comparison, found[1].to_owned())));
+    }
+
+    /// A regex comes to accept both names. One with groups gets no further group, which would renumber them.
+    fn regexes(line: &[u8]) -> Vec<u8> {
+        static REGEX: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?-u)((?:MATCHES|REGEX\s+\w+)\s+)("[^"]*"|[^\s)]+)"#).expect("it is well formed")
+        });
+        let widen = |found: &Captures| match str::from_utf8(&found[2]) {
+            Ok(pattern) if !text(line).contains("amdgpu") => {
+                let is_plain = pattern.starts_with('"') && !pattern.contains('(');
+                let both = if is_plain { "${1}amdg(cn|pu)$2" } else { "${1}amdg[cp][nu]$2" };
+                // A sub-architecture may come between the name and what the regex wants next.
+                let widened = re!(r#"(^|[\^"(|])amdgcn([^\w./\\]|$)"#).replace_all(pattern, both);
+                let widened =
+                    re!(r"(amdg\(cn\|pu\)|amdg\[cp\]\[nu\])([-$])").replace_all(&widened, "${1}[0-9.a-f]*$2");
+                [&found[1], if pattern.contains("amdgcn") { widened.as_bytes() } else { &found[2] }].concat()
+            }
+            _ => found[0].to_vec(),
+        };
+        REGEX.replace_all(line, widen).into_owned()
+    }
+
+    /// Settings for a triple that is not among the runtime targets do nothing.
+    fn check_runtimes(&mut self) {
+        let all = text(&self.text);
+        let lists = re!(r"LLVM_RUNTIME_TARGETS\b(?::\w+=.*|[^)]*)").find_iter(&all);
+        let triples = |list| re!(r"amdgpu[\d.a-f]*-[a-z]*-[a-z0-9]*").find_iter(list).map(|it| it.as_str());
+        let listed: BTreeSet<&str> = lists.flat_map(|list| triples(list.as_str())).collect();
+        for (line, number) in all.lines().zip(1..).filter(|_| !listed.is_empty()) {
+            let found = re!(r"\bRUNTIMES_(amdgpu[\d.a-f]*-[a-z]*-[a-z0-9]*)_").captures(line);
+            let unlisted =
+                found.filter(|found| !listed.contains(&found[1]) && !line.trim_start().starts_with('#'));
+            self.remarks.extend(unlisted.map(|found| (number, Remark::Unlisted, found[1].to_owned())));
+        }
+    }
+}
+
+pub(super) fn rename(source: &[u8], language: Language, sub: &str) -> Renamed {
+    let (mut renamed, mut module_sub) = (Renamed::default(), String::new());
+    for (line, number) in source.split_inclusive(|&byte| byte == b'\n').zip(1..) {
+        let new = match language {
+            _ if memchr::memmem::find(line, b"amdg").is_none() => line.to_vec(),
+            Language::Name => renamed.triples(line, number, sub),
+            Language::CMake => {
+                renamed.note_comparison(&text(line), number);
+                renamed.triples(&Renamed::regexes(line), number, sub)
+            }
+            Language::Ir if re!(r"^\W*target\s+triple\b|^\s*;.*\bRUN:").is_match(&text(line)) => {
+                static BARE: LazyLock<Regex> = LazyLock::new(|| {
+                    Regex::new(r#"(triple\s*[= ]\s*"?)amdgcn(["\s]|$)"#).expect("it is well formed")
+                });
+                let line = renamed.triples(line, number, sub);
+                let line = BARE.replace_all(&line, format!("${{1}}amdgpu{sub}$2").as_bytes()).into_owned();
+                if let Some(found) =
+                    re!(r#"^\W*target\s+triple\s*=\s*"amdgpu([\d.a-f]*)"#).captures(&text(&line))
+                {
+                    found[1].clone_into(&mut module_sub);
+                }
+                line
+            }
+            Language::Ir => line.to_vec(),
+        };
+        renamed.text.extend(new);
+    }
+    if language == Language::CMake {
+        renamed.check_runtimes();
+    }
+    for (line, number) in text(&renamed.text).lines().zip(1..).filter(|_| language == Language::Ir) {
+        let own = re!(r"RUN:.*triple[= ]amdgpu([\d.a-f]*)").captures(line);
+        let sub = own.as_ref().map_or(module_sub.as_str(), |own| &own[1]);
+        let named = re!(r#"^[^;]*"target-cpu"="(gfx[\w-]+)"|RUN:.*-mcpu=(gfx[\w-]+)"#).captures(line);
+        let gpu = named.as_ref().and_then(|named| named.get(1).or(named.get(2))).map(|gpu| gpu.as_str());
+        let outside = gpu.filter(|gpu| !includes(sub, gpu));
+        renamed
+            .remarks
+            .extend(outside.map(|gpu| (number, Remark::Outside, format!("{gpu} is not in amdgpu{sub}"))));
+    }
+    renamed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_architecture_is_renamed_and_only_once() {
+        for (old, new) in [
+            (
+                "set(LLVM_RUNTIME_TARGETS default;amdgcn-amd-amdhsa)",
+                "set(LLVM_RUNTIME_TARGETS default;amdgpu9.0a-amd-amdhsa)",
+            ),
+            (
+                "RUNTIMES_amdgcn-amd-amdhsa_X:STRING=lib/amdgcn--",
+                "RUNTIMES_amdgpu9.0a-amd-amdhsa_X:STRING=lib/amdgpu9.0a--",
+            ),
+            (
+                "runtimes-amdgcn-amd-amdhsa-bins check-libc-amdgcn-amd-amdhsa",
+                "runtimes-amdgpu9.0a-amd-amdhsa-bins check-libc-amdgpu9.0a-amd-amdhsa",
+            ),
+            ("if(T MATCHES \"^amdgcn\")", "if(T MATCHES \"^amdg(cn|pu)\")"),
+            ("if(T MATCHES \"^amdgcn-amd-(.*)\")", "if(T MATCHES \"^amdg[cp][nu][0-9.a-f]*-amd-(.*)\")"),
+            ("if(T MATCHES \"^amdgcn|^amdgpu\")", ""),
+            ("hipv4-amdgcn-amd-amdhsa--gfx906,hip-amdgcn-amd-amdhsa-gfx900", ""),
+            ("llvm.amdgcn.s.barrier __builtin_amdgcn_fence rocm/amdgcn/bitcode amdgcn-link", ""),
+        ] {
+            let new = if new.is_empty() { old } else { new };
+            for source in [old, new] {
+                assert_eq!(text(&rename(source.as_bytes(), Language::CMake, "9.0a").text), new);
+            }
+        }
+    }
+}

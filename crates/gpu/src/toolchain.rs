@@ -1,0 +1,180 @@
+//! Finds an LLVM, and runs its tools.
+
+use std::ffi::OsStr;
+use std::io::{Seek, Write};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use crate::cache::Cache;
+use crate::{Error, Result};
+
+pub struct Toolchain {
+    folder: PathBuf,
+    /// What follows each tool's name, as in `llc-22`.
+    suffix: String,
+    pub(crate) version: String,
+    pub(crate) major: u32,
+    /// Whether it has the new name of the architecture.
+    pub(crate) knows_amdgpu: bool,
+    pub(crate) cache: Cache,
+}
+
+/// `llc`, or else the newest `llc-N`.
+fn find_llc(folders: &[PathBuf]) -> Option<PathBuf> {
+    let number = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix("llc-")?.parse::<u32>().ok();
+    folders.iter().map(|folder| folder.join("llc")).find(|path| path.is_file()).or_else(|| {
+        let files = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        files.map(|entry| entry.path()).filter(|path| number(path).is_some()).max_by_key(number)
+    })
+}
+
+/// Changes whenever llc or one of its libraries is rebuilt.
+fn identity(llc: &Path, version: &str) -> String {
+    let listing = Command::new(llc).arg("--version").env("LD_TRACE_LOADED_OBJECTS", "1").output();
+    let listing = String::from_utf8_lossy(&listing.map(|it| it.stdout).unwrap_or_default()).into_owned();
+    let libraries = re!(r"=> (/.*) \(0x").captures_iter(&listing).map(|found| PathBuf::from(&found[1]));
+    let stamp = |path: PathBuf| {
+        let facts = path.metadata().ok()?;
+        Some(format!("{} {} {}.{}\n", path.display(), facts.size(), facts.ctime(), facts.ctime_nsec()))
+    };
+    let files = [llc.to_owned(), llc.with_file_name("opt")].into_iter().chain(libraries);
+    files.filter_map(stamp).chain([version.to_owned()]).collect()
+}
+
+impl Toolchain {
+    /// The one in `folder`, or else on PATH.
+    pub fn find(folder: Option<&Path>) -> Result<Self> {
+        let folders = match folder {
+            Some(folder) => vec![folder.to_owned(), folder.join("bin")],
+            None => std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
+        };
+        let llc = find_llc(&folders).ok_or_else(|| match folder {
+            Some(folder) => {
+                Error::file(folder, "there is no llc in it; --llvm takes a toolchain's bin directory")
+            }
+            None => Error::Other("there is no llc on PATH; name a toolchain with --llvm BIN_DIR".to_owned()),
+        })?;
+        // A distribution's link leads to a directory in which all tools are of one version.
+        let llc = llc.canonicalize().ok().filter(|real| real.ends_with("llc")).unwrap_or(llc);
+        let mut toolchain = Self {
+            folder: std::path::absolute(llc.with_file_name(".")).map_err(|error| Error::file(&llc, error))?,
+            suffix: llc.file_name().unwrap_or_default().to_string_lossy()["llc".len()..].to_owned(),
+            version: String::new(),
+            major: 0,
+            knows_amdgpu: false,
+            cache: Cache::default(),
+        };
+        let about = toolchain.text("llc", &["--version"], b"")?;
+        let version = re!(r"LLVM version ((\d+)\S*)")
+            .captures(&about)
+            .ok_or_else(|| Error::file(&llc, "it does not say which LLVM it is"))?;
+        if !re!(r"(?m)^\s*amdg(cn|pu)\b").is_match(&about) {
+            return Err(Error::file(&llc, "it was built without the AMDGPU target"));
+        }
+        (toolchain.version, toolchain.major) =
+            (version[1].to_owned(), version[2].parse().unwrap_or(u32::MAX));
+        toolchain.knows_amdgpu = re!(r"(?m)^\s*amdgpu\b").is_match(&about);
+        toolchain.cache = Cache::open(&toolchain.path("llc"), identity(&llc, &about));
+        Ok(toolchain)
+    }
+
+    pub(crate) fn path(&self, tool: &str) -> PathBuf {
+        self.folder.join(format!("{tool}{}", self.suffix))
+    }
+
+    /// The triple as this toolchain can read it.
+    pub(crate) fn spell(&self, triple: &str) -> String {
+        match triple.split_once('-') {
+            Some((_, rest)) if !self.knows_amdgpu => format!("amdgcn-{rest}"),
+            Some(_) => triple.to_owned(),
+            None => "amdgcn-amd-amdhsa".to_owned(),
+        }
+    }
+
+    /// The inner error is the tool's own refusal or crash.
+    pub(crate) fn attempt(
+        &self,
+        tool: &str,
+        arguments: &[impl AsRef<OsStr>],
+        input: &[u8],
+    ) -> Result<Result<Output>> {
+        self.start(Command::new(self.path(tool)).args(arguments), tool, input)
+    }
+
+    /// For a small input on which the tool may never end. The limit is on CPU time, so load does not matter.
+    pub(crate) fn attempt_briefly(
+        &self,
+        tool: &str,
+        arguments: &[&str],
+        input: &[u8],
+    ) -> Result<Result<Output>> {
+        let limited = ["-c", r#"ulimit -c 0; ulimit -St 3; exec "$0" "$@""#];
+        self.start(Command::new("/bin/sh").args(limited).arg(self.path(tool)).args(arguments), tool, input)
+    }
+
+    fn start(&self, command: &mut Command, tool: &str, input: &[u8]) -> Result<Result<Output>> {
+        let path = self.path(tool);
+        let mut run = || {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(input).and_then(|()| file.rewind())?;
+            let quiet = ["LLVM_DISABLE_SYMBOLIZATION", "LLVM_DISABLE_CRASH_REPORT"].map(|name| (name, "1"));
+            command.envs(quiet).stdin(Stdio::from(file)).output()
+        };
+        let output = run().map_err(|error| Error::file(&path, format!("cannot run it: {error}")))?;
+        if output.status.success() {
+            return Ok(Ok(output));
+        }
+        let errors = String::from_utf8_lossy(&output.stderr);
+        let telling =
+            errors.lines().filter(|line| !re!(r"^(remark|warning): |\(ignoring \w+\)$").is_match(line));
+        let said: Vec<&str> =
+            telling.take_while(|line| !re!("^(PLEASE submit|Stack dump)").is_match(line)).collect();
+        let said = said.iter().take(4).map(|line| &line[..line.floor_char_boundary(300)]).collect::<Vec<_>>();
+        let error = Error::Tool {
+            tool: path.display().to_string(),
+            ending: output
+                .status
+                .signal()
+                .map_or("failed".to_owned(), |signal| format!("died of signal {signal}")),
+            said: said.join("\n").trim_start_matches(&format!("{}: ", path.display())).to_owned(),
+        };
+        // Being killed, as for lack of memory, says nothing about the input.
+        if matches!(output.status.signal(), Some(1 | 2 | 9 | 15)) { Err(error) } else { Ok(Err(error)) }
+    }
+
+    pub(crate) fn run(&self, tool: &str, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
+        self.attempt(tool, arguments, input)?
+    }
+
+    pub(crate) fn text(&self, tool: &str, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<String> {
+        self.run(tool, arguments, input).map(|output| lossy(output.stdout))
+    }
+}
+
+pub(crate) fn lossy(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+/// Maps on up to four cores, since each tool may take hundreds of megabytes.
+pub(crate) fn in_parallel<T: Sync, U: Send>(
+    items: &[T],
+    job: impl Fn(&T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    let next = std::sync::atomic::AtomicUsize::new(0);
+    let work = || {
+        let places = std::iter::repeat_with(|| next.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+        places.map_while(|place| Some((place, job(items.get(place)?)))).collect::<Vec<_>>()
+    };
+    let mut done: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    done.sort_by_key(|(place, _)| *place);
+    done.into_iter().map(|(_, result)| result).collect()
+}

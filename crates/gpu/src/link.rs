@@ -9,6 +9,8 @@ use crate::report::{Problem, Severity};
 use crate::toolchain::Toolchain;
 use crate::{Error, Result};
 
+const FEATURES: &str = r#""target-features"=""#;
+
 /// In a path, `{gpu}` stands for a name such as `gfx90a`, and `{isa}` for `90a`.
 #[derive(Clone, Default, PartialEq)]
 pub struct Libraries {
@@ -162,10 +164,20 @@ impl Toolchain {
             return Ok(Some(own));
         }
         let all = link(own.text.as_bytes(), &["--only-needed", "--internalize"], builtin)?;
-        // clang gives these the processor that it compiles for, and leaves their features.
+        // clang gives these the processor that it compiles for, and adds its own features to theirs. Of those only
+        // the wave size can differ from the processor's.
+        let is_wide = module.kernels().any(|kernel| module.attributes(kernel).target.waves() == [64]);
+        let edit = |attributes: &str| {
+            let left = re!(r#" ?"target-cpu"="[^"]*""#).replace_all(attributes, "");
+            match left.split_once(FEATURES) {
+                _ if !is_wide || left.contains("wavefrontsize") => left.into_owned(),
+                Some((before, rest)) => format!("{before}{FEATURES}+wavefrontsize64,{rest}"),
+                None => format!("{left} {FEATURES}+wavefrontsize64\""),
+            }
+        };
         let is_own =
             |name: &str| own.find(name).is_some_and(|symbol| own.symbols[symbol].kind == Kind::Function);
         let added = all.all(Kind::Function).filter(|&function| !is_own(&all.symbols[function].name));
-        Ok(Some(Module::parse(all.without_attributes(added, re!(r#" ?"target-cpu"="[^"]*""#)))))
+        Ok(Some(Module::parse(all.with_attributes(added, edit))))
     }
 }

@@ -59,8 +59,9 @@ impl Judge<'_> {
         if !faults.unchecked.is_empty() {
             found.push((Trouble::UncheckedFeature, stays, lacks(&faults.unchecked)));
         }
-        let ballot = module.find("llvm.amdgcn.ballot.i32").filter(|_| wave == 64);
-        if self.graph.uses[&step.symbol].iter().any(|used| Some(used.symbol) == ballot) {
+        // The ballot of a constant is how ROCm reads the low half of `exec`.
+        if wave == 64 && re!(r"@llvm\.amdgcn\.ballot\.i32\(i1 [a-z ]*%").is_match(module.source(step.symbol))
+        {
             found.push((Trouble::NarrowBallot, true, String::new()));
         }
         found
@@ -73,7 +74,10 @@ impl Judge<'_> {
 
     fn kernel(&self, kernel: usize, gpus: &[&String], troubles: &mut Troubles) {
         let (module, graph) = (self.graph.module, self.graph);
-        let (name, wave) = (&module.symbols[kernel].name, self.of(kernel).map_or(0, |faults| faults.wave));
+        // What a table holds runs in some kernel's waves.
+        let wave =
+            self.of(kernel).or_else(|| self.of(module.kernels().next()?)).map_or(0, |faults| faults.wave);
+        let name = &module.symbols[kernel].name;
         let steps = graph.walk(kernel, |step| self.is_lost(step));
         for step in &steps {
             let (symbol, chain) = (&module.symbols[step.symbol], || Graph::chain(&steps, step));
@@ -121,11 +125,12 @@ pub(super) fn judge(toolchain: &Toolchain, module: &Module, gpus: &[String]) -> 
     let functions = module.all(Kind::Function).filter(|function| graph.uses.contains_key(function));
     let targets = Vec::from_iter(functions.map(|it| &module.attributes(it).target).collect::<BTreeSet<_>>());
     let (all, processors) = (faults(toolchain, gpus, &targets)?, &toolchain.processors()?);
+    let roots = module.roots();
     for (place, row) in all.iter().enumerate().filter(|(place, row)| !all[..*place].contains(row)) {
         let alike: Vec<&String> =
             gpus.iter().zip(&all).skip(place).filter(|it| it.1 == row).map(|it| it.0).collect();
         let judge = Judge { graph, processors, faults: targets.iter().copied().zip(row).collect() };
-        module.kernels().for_each(|kernel| judge.kernel(kernel, &alike, &mut troubles));
+        roots.iter().for_each(|&root| judge.kernel(root, &alike, &mut troubles));
     }
     Ok(troubles)
 }

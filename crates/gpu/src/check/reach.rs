@@ -14,13 +14,14 @@ const PASSES: &str = "-passes=internalize,globaldce,function(sroa,early-cse),ips
 /// The module without the code that link-time constants rule out, such as ROCm's calls for other GPUs.
 pub(super) fn fold(toolchain: &Toolchain, module: &Module, wave: u32) -> Result<Module> {
     // What is dead at -O2 does not run at -O0 either.
-    let text = module.without_attributes(module.all(Kind::Function), re!(r"\boptnone\b"));
+    let text = module.loosened();
     let text = re!(r"(?:tail )?call [^@\n]*@llvm\.amdgcn\.wavefrontsize\(\).*")
         .replace_all(&text, format!("add i32 {wave}, 0"));
     // The host may write any variable that it can see.
     let public = module.all(Kind::Variable).filter(|&it| !module.symbols[it].is_constant);
     let names = module
-        .kernels()
+        .roots()
+        .into_iter()
         .chain(public)
         .map(|it| re!(r"[\\*?\[{]").replace_all(&module.symbols[it].name, r"\$0") + "\n");
     let write = || {
@@ -47,13 +48,13 @@ pub(super) struct Step {
 
 pub(super) struct Graph<'a> {
     pub module: &'a Module,
-    /// Of all that any kernel might get to.
+    /// Of all that any root might get to.
     pub uses: HashMap<usize, Vec<Use<'a>>>,
 }
 
 impl<'a> Graph<'a> {
     pub fn new(module: &'a Module) -> Self {
-        let (mut uses, mut pending) = (HashMap::new(), module.kernels().collect::<Vec<_>>());
+        let (mut uses, mut pending) = (HashMap::new(), module.roots());
         while let Some(symbol) = pending.pop() {
             uses.entry(symbol).or_insert_with(|| {
                 let found = module.uses(symbol);

@@ -92,7 +92,7 @@ fn noun(part: &Part) -> &'static str {
     match (&part.metadata, part.is_code) {
         (Some(_), _) => "kernel",
         (None, true) => "function",
-        (None, false) => "variable",
+        (None, false) => "data",
     }
 }
 
@@ -201,6 +201,16 @@ const REGRESSION: &str = "Mend the regression, or raise the threshold.";
 pub(super) fn compare(pairs: &[Pair], thresholds: &[Threshold], report: &mut Report) {
     let mut tally = Tally::default();
     for pair in pairs {
+        let [old, new] = pair.objects.each_ref().map(|object| &object.target);
+        if old != new {
+            let problem = (
+                Severity::Error,
+                "other-target",
+                "the two are for different GPUs".to_owned(),
+                "Build both for one.",
+            );
+            tally.report(pair, problem, format!("the old one is for {old}"));
+        }
         let names: BTreeSet<&String> = pair.objects.iter().flat_map(|object| object.parts.keys()).collect();
         names.into_iter().for_each(|name| tally.add(pair, name, thresholds));
     }

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use object::read::elf::{ElfFile64, ElfSymbol64, SectionHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
+use object::read::elf::{ElfFile64, ElfSymbol64, ElfSymbolTable64, SectionHeader};
+use object::{
+    Endianness, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SectionKind,
+    SymbolKind,
+};
 use serde::Deserialize;
 
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -64,17 +67,30 @@ pub(super) struct CodeObject {
 
 type File<'a> = ElfFile64<'a, Endianness>;
 
+/// Each relocation as text, with its place counted from `start`.
+fn relocations<'a>(
+    symbols: Option<ElfSymbolTable64<'a, 'a, Endianness>>,
+    start: u64,
+    all: impl Iterator<Item = (u64, object::Relocation)>,
+) -> String {
+    let describe = |(place, relocation): (u64, object::Relocation)| {
+        let name = match (relocation.target(), &symbols) {
+            (RelocationTarget::Symbol(target), Some(symbols)) => {
+                symbols.symbol_by_index(target).and_then(|it| it.name()).ok()
+            }
+            _ => None,
+        };
+        format!("{} {:?} {name:?} {}\n", place - start, relocation.flags(), relocation.addend())
+    };
+    all.map(describe).collect()
+}
+
 fn part(file: &File, symbol: &ElfSymbol64<Endianness>) -> Option<Part> {
     let section = file.section_by_index(symbol.section_index()?).ok()?;
     let span = symbol.address()..symbol.address().checked_add(symbol.size())?;
     let bytes = section.data_range(span.start, symbol.size()).ok()?.unwrap_or_default().to_vec();
-    let relocation = |(place, relocation): (u64, object::Relocation)| {
-        let RelocationTarget::Symbol(target) = relocation.target() else { return None };
-        let name = file.symbol_by_index(target).and_then(|target| target.name()).ok()?;
-        Some(format!("{} {:?} {name} {}\n", place - span.start, relocation.flags(), relocation.addend()))
-    };
-    let relocations = section.relocations().filter(|(place, _)| span.contains(place)).filter_map(relocation);
-    let rest = relocations.chain([symbol.size().to_string()]).collect();
+    let own = section.relocations().filter(|(place, _)| span.contains(place));
+    let rest = relocations(file.symbol_table(), span.start, own) + &symbol.size().to_string();
     Some(Part {
         is_code: symbol.kind() == SymbolKind::Text,
         address: span.start,
@@ -82,6 +98,36 @@ fn part(file: &File, symbol: &ElfSymbol64<Endianness>) -> Option<Part> {
         rest,
         ..Part::default()
     })
+}
+
+/// The data that has no symbol, such as a kernel's private table, by its section; and what the loader fills in.
+fn nameless(file: &File, symbols: &[ElfSymbol64<Endianness>]) -> object::Result<Vec<(String, Part)>> {
+    let mut parts = Vec::new();
+    for section in file.sections().filter(|it| {
+        matches!(it.kind(), SectionKind::Data | SectionKind::ReadOnlyData | SectionKind::ReadOnlyString)
+    }) {
+        let (data, start) = (section.data()?, section.address());
+        let mut is_named = vec![false; data.len()];
+        for symbol in symbols.iter().filter(|symbol| symbol.section_index() == Some(section.index())) {
+            let own = is_named.iter_mut().skip(symbol.address().wrapping_sub(start) as usize);
+            own.take(symbol.size() as usize).for_each(|flag| *flag = true);
+        }
+        let bytes: Vec<u8> = data.iter().zip(&is_named).filter(|it| !it.1).map(|it| *it.0).collect();
+        let own = section.relocations().filter(|(place, _)| is_named.get(*place as usize) != Some(&true));
+        let rest = relocations(file.symbol_table(), 0, own);
+        // Zeros alone are padding.
+        if bytes.iter().any(|&byte| byte != 0) || !rest.is_empty() {
+            parts.push((
+                format!("{} without a name", section.name()?),
+                Part { bytes, rest, ..Part::default() },
+            ));
+        }
+    }
+    let rest = relocations(file.dynamic_symbol_table(), 0, file.dynamic_relocations().into_iter().flatten());
+    parts.extend(
+        (!rest.is_empty()).then(|| ("dynamic relocations".to_owned(), Part { rest, ..Part::default() })),
+    );
+    Ok(parts)
 }
 
 pub(super) fn is_for_amdgpu(start: &[u8]) -> bool {
@@ -97,9 +143,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<CodeObject, String> {
     let file = File::parse(bytes).map_err(damaged)?;
     let mut object = CodeObject { target: String::new(), parts: BTreeMap::new() };
     let symbols = if file.symbols().next().is_some() { file.symbols() } else { file.dynamic_symbols() };
-    for symbol in symbols.filter(|symbol| symbol.size() > 0 && symbol.is_definition()) {
+    let symbols: Vec<_> = symbols.filter(|symbol| symbol.size() > 0 && symbol.is_definition()).collect();
+    object.parts.extend(nameless(&file, &symbols).map_err(damaged)?);
+    for symbol in &symbols {
         let name = symbol.name().map_err(damaged)?;
-        let found = part(&file, &symbol).ok_or_else(|| format!("the code object is damaged at `{name}`"))?;
+        let found = part(&file, symbol).ok_or_else(|| format!("the code object is damaged at `{name}`"))?;
         // HIP names a marker after the compiler's command line.
         object.parts.extend((!name.starts_with("__hip_cuid_")).then(|| (name.to_owned(), found)));
     }

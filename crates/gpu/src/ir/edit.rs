@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use super::{Kind, Module, tokens};
+use super::{Kind, Module, borders, tokens};
 
 pub(super) fn code_object_flag() -> &'static regex::Regex {
     re!(r#"(?m)^(!\d+ = !\{i32 \d+, !"amd(?:hsa|gpu)_code_object_version", i32 )(\d+)"#)
@@ -24,33 +24,52 @@ impl Module {
         code_object_flag().replace_all(&self.text, format!("${{1}}{version}")).into_owned()
     }
 
-    /// Takes what the regex matches out of the attributes of these functions, which are in order.
-    pub fn without_attributes(
+    /// Where a function names its attribute group, or else where it would.
+    fn place_of_group(&self, function: usize) -> Option<Range<usize>> {
+        let header = self.source(function).lines().next()?;
+        tokens(header).find_map(|(token, at)| token.group().map(|_| at)).or_else(|| {
+            let parameters = tokens(header).next()?.1.end + 1;
+            let end = parameters + borders(&header[parameters..]).last()? + 1;
+            let end =
+                end + re!(r"^( (local_)?unnamed_addr)?( addrspace\(\d+\))?").find(&header[end..])?.end();
+            Some(end..end)
+        })
+    }
+
+    /// Changes the attributes of these functions, which are in order.
+    pub fn with_attributes(
         &self,
         functions: impl Iterator<Item = usize>,
-        unwanted: &regex::Regex,
+        edit: impl Fn(&str) -> String,
     ) -> String {
         let first = self.groups.keys().max().map_or(0, |last| last + 1);
         let mut made = BTreeMap::new();
         let mut change = |function: usize| {
-            let (number, at) =
-                tokens(self.source(function)).find_map(|(token, at)| Some((token.group()?, at)))?;
             let (own, start) = (&self.attributes(function).text, self.symbols[function].span.start);
-            let left = unwanted.replace_all(own, "");
+            let (new, at, next) = (edit(own), self.place_of_group(function)?, first + made.len() as u32);
             // A group with nothing in it does not parse.
-            let name = match left.trim() {
-                _ if left == *own => return None,
+            let name = match new.trim() {
+                _ if new == *own => return None,
                 "" => String::new(),
-                left => {
-                    made.entry(first + number).or_insert_with(|| left.to_owned());
-                    format!("#{}", first + number)
-                }
+                new => format!(
+                    "{}#{}",
+                    if at.is_empty() { " " } else { "" },
+                    made.entry(new.to_owned()).or_insert(next)
+                ),
             };
             Some((start + at.start..start + at.end, name))
         };
         let mut text = splice(&self.text, functions.filter_map(&mut change));
-        text.extend(made.iter().map(|(number, left)| format!("attributes #{number} = {{ {left} }}\n")));
+        text.extend(made.iter().map(|(new, number)| format!("attributes #{number} = {{ {new} }}\n")));
         text
+    }
+
+    /// For analysis alone: passes skip no function, and drop no call because its result is known.
+    pub fn loosened(&self) -> String {
+        let loosen = |group: &regex::Captures| {
+            re!(r"\b(optnone|willreturn)\b").replace_all(&group[0], "nounwind").into_owned()
+        };
+        re!(r"(?m)^attributes #.*").replace_all(&self.text, loosen).into_owned()
     }
 
     /// The lists that keep symbols alive, which may not hold a null.

@@ -6,7 +6,7 @@ mod tokens;
 use std::collections::HashMap;
 use std::ops::Range;
 
-pub(crate) use tokens::tokens;
+pub(crate) use tokens::{borders, tokens};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
@@ -192,6 +192,16 @@ impl Module {
 
     pub fn kernels(&self) -> impl Iterator<Item = usize> {
         self.all(Kind::Function).filter(|&place| self.symbols[place].is_kernel)
+    }
+
+    /// Kernels, the lists of constructors and destructors, and any table whose pointers the host could hand to a kernel.
+    pub fn roots(&self) -> Vec<usize> {
+        let is_indirect = re!(r#"\bcall [^@"\n]*%(?:[-$.\w]+|"[^"]*")\("#).is_match(&self.text);
+        let is_root = |&variable: &usize| match &self.symbols[variable] {
+            it if it.name.starts_with("llvm.") => it.name.starts_with("llvm.global_"),
+            it => is_indirect && !it.is_discardable,
+        };
+        self.kernels().chain(self.all(Kind::Variable).filter(is_root)).collect()
     }
 
     /// The symbols that a body, an initialiser or an alias names.

@@ -1,4 +1,4 @@
-//! The names of globals and the numbers of attribute groups in IR, outside strings and comments.
+//! The names of globals and the numbers of attribute groups in IR, outside strings and comments, and its lists.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -60,6 +60,23 @@ pub(crate) fn tokens(text: &str) -> impl Iterator<Item = (Token<'_>, Range<usize
             }
         }
     })
+}
+
+/// The places of the commas outside brackets and strings, and then of the bracket that closes the text.
+pub(crate) fn borders(text: &str) -> Vec<usize> {
+    let (mut depth, mut is_quoted, mut found) = (0, false, Vec::new());
+    for (place, byte) in text.bytes().enumerate() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            _ if is_quoted => {}
+            b'(' | b'<' | b'[' | b'{' => depth += 1,
+            b',' if depth == 0 => found.push(place),
+            b')' if depth == 0 => return [found, vec![place]].concat(),
+            b')' | b'>' | b']' | b'}' => depth -= 1,
+            _ => {}
+        }
+    }
+    found
 }
 
 #[cfg(test)]

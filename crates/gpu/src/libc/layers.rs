@@ -61,9 +61,10 @@ struct Entry {
     doc: Option<String>,
 }
 
+/// CMake allows comments and trailing commas.
 fn read(path: &Path, problems: &mut Vec<Problem>) -> Result<Vec<Entry>> {
     let groups: BTreeMap<String, BTreeMap<String, Map<String, Value>>> =
-        serde_json::from_str(&files::read_text(path)?).map_err(|error| {
+        serde_json_lenient::from_str(&files::read_text(path)?).map_err(|error| {
             Error::file(path, format!("it is not JSON of groups, options and their values: {error}"))
         })?;
     let mut fatal = |rule, headline: String, remedy: &str| {
@@ -174,7 +175,24 @@ impl Layers {
             let choice = Choice::new(&value.unwrap_or_default(), "config.json");
             choices.insert(name, Choice { group, doc: doc.unwrap_or_default(), ..choice });
         }
-        for (path, layer) in self.overlays(target)?.into_iter().filter(|(path, _)| path.exists()) {
+        let overlays = self.overlays(target)?;
+        if let Some((path, _)) = overlays.last().filter(|(path, _)| !path.exists()) {
+            // An architecture need not have a file, but where others have directories it should have one too.
+            let (folder, has_folders) = (path.with_file_name(""), |it: &Path| {
+                it.read_dir().into_iter().flatten().flatten().any(|it| it.path().is_dir())
+            });
+            if self.config_path.is_some() || (!folder.is_dir() && folder.parent().is_some_and(has_folders)) {
+                let remedy = "CMake passes over it. Check the spelling.";
+                problems.push(Problem::new(
+                    Severity::Warning,
+                    "missing-layer",
+                    path,
+                    "there is no such layer".to_owned(),
+                    remedy,
+                ));
+            }
+        }
+        for (path, layer) in overlays.into_iter().filter(|(path, _)| path.exists()) {
             for Entry { name, value, .. } in read(&path, problems)? {
                 match choices.get_mut(&name) {
                     Some(choice) => choice.set(value.as_deref().unwrap_or("value-NOTFOUND"), &layer),
@@ -186,8 +204,12 @@ impl Layers {
             let parts = re!(r"(?s)^([^=:]+)(?::\w+)?=(.*)$")
                 .captures(definition)
                 .ok_or_else(|| Error::Other(format!("-D takes NAME=VALUE, not `{definition}`")))?;
+            // A whole command line has many variables that are not libc's options.
+            let is_meant = parts[1].starts_with("LIBC_CONF_")
+                || choices.keys().any(|it| strsim::levenshtein(it, &parts[1]) <= 2);
             match choices.get_mut(&parts[1]) {
                 Some(choice) => choice.set(&parts[2], COMMAND_LINE),
+                None if !is_meant => {}
                 None => problems.push(unknown(Path::new(COMMAND_LINE), &parts[1], &choices)),
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::ir::{Module, tokens};
+use crate::ir::{Module, borders, tokens};
 use crate::toolchain::Toolchain;
 use crate::{Error, Result};
 
@@ -16,23 +16,6 @@ pub(super) struct Call {
     parameters: Vec<String>,
     /// From the callee on, with the parameters for what is not a constant.
     rest: String,
-}
-
-/// The places of the commas outside brackets and strings, and then of the bracket that closes the text.
-fn borders(text: &str) -> Vec<usize> {
-    let (mut depth, mut is_quoted, mut found) = (0, false, Vec::new());
-    for (place, byte) in text.bytes().enumerate() {
-        match byte {
-            b'"' => is_quoted = !is_quoted,
-            _ if is_quoted => {}
-            b'(' | b'<' | b'[' | b'{' => depth += 1,
-            b',' if depth == 0 => found.push(place),
-            b')' if depth == 0 => return [found, vec![place]].concat(),
-            b')' | b'>' | b']' | b'}' => depth -= 1,
-            _ => {}
-        }
-    }
-    found
 }
 
 impl Call {

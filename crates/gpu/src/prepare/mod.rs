@@ -56,6 +56,17 @@ fn needs(
     let processors: BTreeSet<&String> =
         functions.iter().map(|&it| &target(it).cpu).filter(|it| !it.is_empty()).collect();
     let waves = toolchain.wave_sizes(processors.iter().copied())?;
+    // At -O0 every value goes through memory.
+    let arguments = ["-S", "-passes=sroa", &format!("-mtriple={}", toolchain.spell(&module.triple))];
+    let promoted = module
+        .text
+        .contains(" optnone ")
+        .then(|| toolchain.text("opt", &arguments, module.loosened().as_bytes()));
+    let promoted = promoted.transpose()?.map(Module::parse);
+    let source = |function: usize| {
+        let own = promoted.as_ref().and_then(|it| Some(it.source(it.find(&module.symbols[function].name)?)));
+        own.unwrap_or(module.source(function))
+    };
     let mut reasons = BTreeMap::new();
     for (&function, calls) in functions.iter().zip(&calls) {
         let failure = calls.iter().find_map(|call| {
@@ -63,23 +74,25 @@ fn needs(
             Some(format!("{what}{} does not compile for {} without them", call.name, failures.get(call)?))
         });
         let wave = target(function).waves().last().or(waves.get(&target(function).cpu)).copied();
-        let arithmetic = || wave_arithmetic(module.source(function), wave.filter(|_| !calls.is_empty())?);
+        let arithmetic = || wave_arithmetic(source(function), wave.filter(|_| !calls.is_empty())?);
         reasons.extend(failure.or_else(arithmetic).map(|reason| (function, reason)));
     }
-    // Inlining would put such a body into a caller that no longer has the features.
-    let mut pending: Vec<usize> =
-        reasons.keys().copied().filter(|&it| module.attributes(it).always_inline).collect();
+    // Inlining would put such a body into a caller that no longer has the features, and a call needs one wave size.
+    let bond = |callee: usize| match module.attributes(callee) {
+        it if it.always_inline => Some("is always inlined into it"),
+        it => (!it.target.waves().is_empty()).then_some("needs it to have the same wave size"),
+    };
+    let mut pending: Vec<usize> = reasons.keys().copied().collect();
     let mut callers = HashMap::<usize, Vec<usize>>::new();
     for &caller in functions.iter().filter(|_| !pending.is_empty()) {
         let callees = module.uses(caller).into_iter().filter(|used| used.is_call);
         callees.for_each(|used| callers.entry(module.resolve(used.symbol)).or_default().push(caller));
     }
     while let Some(callee) = pending.pop() {
+        let Some(bond) = bond(callee) else { continue };
         for caller in callers.remove(&callee).into_iter().flatten() {
-            reasons
-                .entry(caller)
-                .or_insert_with(|| format!("{} is always inlined into it", module.symbols[callee].name));
-            pending.extend(module.attributes(caller).always_inline.then_some(caller));
+            reasons.entry(caller).or_insert_with(|| format!("{} {bond}", module.symbols[callee].name));
+            pending.push(caller);
         }
     }
     Ok(reasons)
@@ -100,8 +113,10 @@ pub fn prepare(
     let reasons = needs(toolchain, &module, &functions, &gpus)?;
     let stripped =
         (0..module.symbols.len()).filter(has_target).filter(|it| strips_all || !reasons.contains_key(it));
-    let result =
-        Module::parse(module.without_attributes(stripped, re!(r#" ?"target-(cpu|features)"="[^"]*""#)));
+    let strip = |attributes: &str| {
+        re!(r#" ?"target-(cpu|features)"="[^"]*""#).replace_all(attributes, "").into_owned()
+    };
+    let result = Module::parse(module.with_attributes(stripped, strip));
     let deleted = check::deleted(toolchain, &result, &gpus)?;
     toolchain.save(&result.text, output)?;
 

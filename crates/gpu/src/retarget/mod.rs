@@ -2,6 +2,8 @@
 
 mod spelling;
 
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -22,15 +24,24 @@ pub enum Action {
 enum Change {
     Content(Vec<u8>),
     Name(PathBuf),
+    Link(PathBuf),
 }
 
 struct Plan<'a> {
     sub: String,
+    roots: Vec<PathBuf>,
     toolchain: &'a dyn Fn() -> Result<Toolchain>,
     found: Option<Toolchain>,
     changes: Vec<(PathBuf, Change, String)>,
     converted: Vec<String>,
     problems: Vec<Problem>,
+}
+
+/// Where an entry is, whether or not it is a link.
+fn place(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    path.file_name()
+        .map_or_else(|| path.canonicalize().ok(), |name| Some(path.parent()?.canonicalize().ok()?.join(name)))
 }
 
 fn diff(path: &Path, old: &[u8], new: &[u8]) -> String {
@@ -87,19 +98,30 @@ impl Plan<'_> {
             let old = format!("target triple = \"{}\"\n", module.triple);
             let shown = diff(path, old.as_bytes(), &rename(old.as_bytes(), Language::Ir, &self.sub).text);
             self.changes.push((path.to_owned(), Change::Content(bitcode), shown));
+            if !toolchain.knows_amdgpu {
+                let headline = "the toolchain that writes it anew cannot compile for the new name".to_owned();
+                let problem = Problem::new(
+                    Severity::Warning,
+                    "old-toolchain",
+                    path,
+                    headline,
+                    "Use it only with LLVM 23 or later.",
+                );
+                self.problems.push(problem.with([format!("it is LLVM {}", toolchain.version)]));
+            }
         }
         self.note(path, &renamed);
         Ok(())
     }
 
-    fn directory(&mut self, path: &Path) {
+    fn name(&mut self, path: &Path) {
         let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return };
         let renamed = rename(name.as_bytes(), Language::Name, &self.sub);
         self.note(path, &renamed);
         let new = path.with_file_name(&*String::from_utf8_lossy(&renamed.text));
         if renamed.text == name.as_bytes() {
         } else if new.symlink_metadata().is_ok() {
-            let headline = "the directory exists under both names".to_owned();
+            let headline = "it exists under both names".to_owned();
             let remedy = "Remove the one that is stale, or merge the two.";
             let problem = Problem::new(Severity::Error, "both-names", path, headline, remedy);
             self.problems.push(problem.with([format!("the other is {}", new.display())]));
@@ -109,19 +131,32 @@ impl Plan<'_> {
         }
     }
 
+    /// Only a link that stays within the tree leads to what is renamed.
+    fn link(&mut self, path: &Path) -> Result<()> {
+        let old = path.read_link().map_err(|error| Error::file(path, error))?;
+        let new = rename(old.as_os_str().as_bytes(), Language::Name, &self.sub).text;
+        let is_inside =
+            path.canonicalize().is_ok_and(|real| self.roots.iter().any(|root| real.starts_with(root)));
+        if is_inside && new != old.as_os_str().as_bytes() {
+            let shown =
+                diff(path, &[old.as_os_str().as_bytes(), b"\n"].concat(), &[&new[..], b"\n"].concat());
+            self.changes.push((path.to_owned(), Change::Link(OsString::from_vec(new).into()), shown));
+        }
+        Ok(())
+    }
+
     fn add(&mut self, entry: &walkdir::DirEntry) -> Result<()> {
         let (path, name, is_named) = (entry.path(), entry.file_name().to_string_lossy(), entry.depth() == 0);
         let is_cmake = name.ends_with(".cmake")
             || name.ends_with(".cmake.in")
             || re!(r"^CMake(Cache|Lists)\.txt$").is_match(&name);
-        if path.is_dir() {
-            // A link is left for whoever made it, and so is what it leads to.
-            if !entry.path_is_symlink() {
-                self.directory(path);
-            }
-        } else if is_named
-            || (entry.file_type().is_file() && (is_cmake || name.ends_with(".ll") || name.ends_with(".bc")))
-        {
+        // What refers to a file by its triple is renamed, so the file is too.
+        if !is_named || (path.is_dir() && !entry.path_is_symlink()) {
+            self.name(path);
+        }
+        if entry.path_is_symlink() && !is_named {
+            self.link(path)?;
+        } else if path.is_file() && (is_named || is_cmake || name.ends_with(".ll") || name.ends_with(".bc")) {
             let bytes = files::read(path)?;
             if files::is_bitcode(&bytes) {
                 self.bitcode(path, is_named)?;
@@ -147,8 +182,10 @@ pub fn retarget(
             Error::Other(format!("`{gpu}` is no GPU's name, such as gfx90a or gfx10-3-generic"))
         })
     })?;
+    let roots = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let mut plan = Plan {
         sub,
+        roots,
         toolchain,
         found: None,
         changes: Vec::new(),
@@ -158,9 +195,7 @@ pub fn retarget(
     let mut seen = std::collections::HashSet::new();
     for root in paths {
         for entry in files::walk(root)? {
-            let place =
-                entry.path().canonicalize().ok().filter(|_| entry.depth() == 0 || !entry.path_is_symlink());
-            if place.is_some_and(|place| seen.insert(place)) {
+            if place(entry.path()).is_some_and(|place| seen.insert(place)) {
                 plan.add(&entry)?;
             }
         }
@@ -203,14 +238,16 @@ pub fn retarget(
     });
     // Contents first, and then the deepest directories, so that every path is still as it was found.
     changes.sort_by_cached_key(|(path, change, _)| {
-        (
-            matches!(change, Change::Name(_)),
-            std::cmp::Reverse(path.canonicalize().map_or(0, |it| it.iter().count())),
-        )
+        (matches!(change, Change::Name(_)), std::cmp::Reverse(place(path).map_or(0, |it| it.iter().count())))
     });
     for (path, change, _) in changes.iter().filter(|_| is_written) {
         match change {
             Change::Content(bytes) => files::write(path, bytes)?,
+            Change::Link(target) => {
+                let made = tempfile::Builder::new()
+                    .make_in(path.with_file_name(""), |new| std::os::unix::fs::symlink(target, new));
+                made.and_then(|made| Ok(made.persist(path)?)).map_err(|error| Error::file(path, error))?;
+            }
             Change::Name(new) => std::fs::rename(path, new).map_err(|error| Error::file(path, error))?,
         }
     }

@@ -17,7 +17,7 @@ static TRIPLE: LazyLock<Regex> = LazyLock::new(|| {
 pub(super) enum Language {
     Ir,
     CMake,
-    /// The name of a directory.
+    /// A name in a directory, or where a link leads.
     Name,
 }
 
@@ -71,23 +71,34 @@ impl Renamed {
     }
 
     /// A regex comes to accept both names. One with groups gets no further group, which would renumber them.
-    fn regexes(line: &[u8]) -> Vec<u8> {
+    fn regexes(source: &[u8]) -> Vec<u8> {
         static REGEX: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"(?-u)((?:MATCHES|REGEX\s+\w+)\s+)("[^"]*"|[^\s)]+)"#).expect("it is well formed")
         });
-        let widen = |found: &Captures| match str::from_utf8(&found[2]) {
-            Ok(pattern) if !text(line).contains("amdgpu") => {
-                let is_plain = pattern.starts_with('"') && !pattern.contains('(');
-                let both = if is_plain { "${1}amdg(cn|pu)$2" } else { "${1}amdg[cp][nu]$2" };
+        let widen = |found: &Captures| {
+            let line = |part: Option<&[u8]>| part.is_some_and(|part| text(part).contains("amdgpu"));
+            let (before, after) = source.split_at(found.get_match().start());
+            let is_for_both = line(before.rsplit(|&it| it == b'\n').next())
+                || line(after[found[0].len()..].split(|&it| it == b'\n').next())
+                || line(Some(&found[2]));
+            let Some(pattern) = str::from_utf8(&found[2]).ok().filter(|_| !is_for_both) else {
+                return found[0].to_vec();
+            };
+            let is_plain = pattern.starts_with('"') && !pattern.contains('(');
+            let both = |name: &regex::Captures| {
                 // A sub-architecture may come between the name and what the regex wants next.
-                let widened = re!(r#"(^|[\^"(|])amdgcn([^\w./\\]|$)"#).replace_all(pattern, both);
-                let widened =
-                    re!(r"(amdg\(cn\|pu\)|amdg\[cp\]\[nu\])([-$])").replace_all(&widened, "${1}[0-9.a-f]*$2");
-                [&found[1], if pattern.contains("amdgcn") { widened.as_bytes() } else { &found[2] }].concat()
-            }
-            _ => found[0].to_vec(),
+                let sub = if re!(r"^[-$|)]").is_match(&name[2]) { "[0-9.a-f]*" } else { "" };
+                let both = if is_plain { "amdg(cn|pu)" } else { "amdg[cp][nu]" };
+                if name[1].starts_with("hip") {
+                    name[0].to_owned()
+                } else {
+                    [&name[1], both, sub, &name[2]].concat()
+                }
+            };
+            let names = re!(r#"(hip(?:v\d+)?-|^|[-\^"(|*+?;])amdgcn([-$|)"]|\.[*+]|$)"#);
+            [&found[1], names.replace_all(pattern, both).as_bytes()].concat()
         };
-        REGEX.replace_all(line, widen).into_owned()
+        REGEX.replace_all(source, widen).into_owned()
     }
 
     /// Settings for a triple that is not among the runtime targets do nothing.
@@ -107,15 +118,22 @@ impl Renamed {
 
 pub(super) fn rename(source: &[u8], language: Language, sub: &str) -> Renamed {
     let (mut renamed, mut module_sub) = (Renamed::default(), String::new());
+    let source = if language == Language::CMake { Renamed::regexes(source) } else { source.to_vec() };
     for (line, number) in source.split_inclusive(|&byte| byte == b'\n').zip(1..) {
         let new = match language {
             _ if memchr::memmem::find(line, b"amdg").is_none() => line.to_vec(),
             Language::Name => renamed.triples(line, number, sub),
+            // A condition that names both is meant to hold for both.
+            Language::CMake if ["STREQUAL", "amdgcn", "amdgpu"].iter().all(|it| text(line).contains(it)) => {
+                line.to_vec()
+            }
             Language::CMake => {
                 renamed.note_comparison(&text(line), number);
-                renamed.triples(&Renamed::regexes(line), number, sub)
+                renamed.triples(line, number, sub)
             }
-            Language::Ir if re!(r"^\W*target\s+triple\b|^\s*;.*\bRUN:").is_match(&text(line)) => {
+            Language::Ir
+                if re!(r"^\W*target\s+triple\b|^\s*;.*\b(RUN:|target triple)").is_match(&text(line)) =>
+            {
                 static BARE: LazyLock<Regex> = LazyLock::new(|| {
                     Regex::new(r#"(triple\s*[= ]\s*"?)amdgcn(["\s]|$)"#).expect("it is well formed")
                 });

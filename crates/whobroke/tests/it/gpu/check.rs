@@ -80,6 +80,10 @@ fn each_way_to_a_deleted_function_is_told_apart() {
     let wrapper = function("w", &format!("alwaysinline {NEWER}"), &call("f")) + &kernel("k", &call("w"));
     let used = "@llvm.used = appending global [1 x ptr] [ptr @f], section \"llvm.metadata\"\n";
     let ballot = kernel("k", "%c = icmp eq i32 %x, 0\n%r = call i32 @llvm.amdgcn.ballot.i32(i1 %c)");
+    let idle = kernel("k", "%r = add i32 %x, 1");
+    let indirect = kernel("k", "%g = load ptr, ptr addrspace(1) %out\n%r = call i32 %g(i32 %x)");
+    let constructors = "@llvm.global_ctors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 1, ptr @f, ptr null}]\n";
+    let pure = triples("f", &format!("noinline nounwind willreturn memory(none) {NEWER}"));
     let sandbox = Sandbox::new();
     for (parts, expected, detail) in [
         (&[&lost, &direct[..]][..], "error lost-call", "k → f"),
@@ -123,6 +127,11 @@ fn each_way_to_a_deleted_function_is_told_apart() {
             "gfx900:xnack+",
         ),
         (&[&ballot], "error narrow-ballot", ""),
+        (&[&ballot.replace("i1 %c)", "i1 true)")], "", ""),
+        (&[&lost, &idle, constructors], "error lost-call", "llvm.global_ctors (table) → f"),
+        (&[&lost, &idle, "@p = global ptr @f\n"], "", ""),
+        (&[&lost, &indirect, "@p = constant ptr @f\n"], "error lost-call", "p (table) → f"),
+        (&[&pure, &kernel("k", "%r = call i32 @f(i32 41)")], "error lost-call", ""),
         (&["declare i32 @f(i32)\n", &direct], "warning undefined-functions", "functions: f"),
         (&[&lost], "warning deleted", "functions: f"),
     ] {
@@ -199,6 +208,16 @@ fn correct_kernels_with_rocms_libraries_have_no_error() {
             "the guards were needed"
         );
     }
+    // clang gives the libraries' functions the kernel's wave size.
+    let options = "--target=amdgcn-amd-amdhsa -mcode-object-version=5 -mcpu=gfx1030 -mwavefrontsize64";
+    sandbox.ok(&format!("{CLANG} {options} -O2 -c -emit-llvm k.cl -o wide.bc"));
+    assert_eq!(found(&sandbox.gpu(&format!("check wide.bc {}", sandbox.rocm("--link-builtin", true)))), "");
+    sandbox.write("bare.ll", module(&[&triples("f", "unnamed_addr"), &triples("g", "align 4")]));
+    let wide = kernel("k", "%y = call i32 @g(i32 %x)\n%r = call i32 @f(i32 %y)")
+        .replace("%x) {", r#"%x) "target-features"="+wavefrontsize64" {"#);
+    sandbox.write("wide.ll", module(&["declare i32 @f(i32)\ndeclare i32 @g(i32)\n", &wide]));
+    assert_eq!(found(&sandbox.gpu("check --gpu gfx1030 wide.ll --link-builtin bare.ll")), "");
+
     let wrong = sandbox.rocm("--link-builtin", true).replace("abi_version_500", "abi_version_400");
     let headlines = sandbox.gpu(&format!("check k.bc {wrong}"))["findings"].to_string();
     assert!(

@@ -95,6 +95,18 @@ fn any_change_fails_unless_thresholds_say_which() {
             report["findings"]
         );
     }
+    for (side, gpu, value) in [("one", "gfx900", 1), ("two", "gfx900", 2), ("moved", "gfx902", 1)] {
+        let table = format!("@t = private addrspace(4) constant [2 x i32] [i32 0, i32 {value}]\n");
+        let reads = kernel(
+            "k",
+            "%p = getelementptr i32, ptr addrspace(4) @t, i32 %x\n%r = load i32, ptr addrspace(4) %p",
+        );
+        sandbox
+            .write("a.ll", module(&[&table, &reads]))
+            .ok(&format!("llc -O0 -mcpu={gpu} -filetype=obj a.ll -o {side}"));
+    }
+    assert_eq!(found(&sandbox.gpu("diff one two")), "error changed", "a private table has no symbol");
+    assert_eq!(found(&sandbox.gpu("diff one moved")), "error other-target");
     assert!(sandbox.sh("whobroke gpu diff old worse").out.contains("+6 (+10.0%)"));
     sandbox.sh("head -c 2000 old >cut; whobroke gpu diff old cut").refused(&["cut", "damaged"]);
     sandbox.sh("whobroke gpu diff old /bin/true").refused(&["not an AMDGPU code object"]);

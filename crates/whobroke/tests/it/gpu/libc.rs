@@ -32,6 +32,12 @@ fn each_value_has_its_layer_and_what_it_overrode() {
     assert_eq!(history("--config-path config/gpu/amdgpu", "LIBC_CONF_FLOAT"), "OFF config.json");
     let differences = &sandbox.gpu("libc-config config --target gpu --target baremetal")["differences"];
     assert_eq!(differences.as_object().unwrap().keys().collect::<Vec<_>>(), ["LIBC_CONF_SIZE"]);
+    sandbox.write("config/baremetal/config.json", "{\"io\": {\"SPINS\": {\"value\": 1},}} // Few.\n");
+    assert_eq!(
+        history("--target baremetal -DCMAKE_BUILD_TYPE=Release", "SPINS"),
+        "1 baremetal/config.json, 100 config.json"
+    );
+    assert_eq!(found(&sandbox.gpu("libc-config config --target gpu/amdgcn")), "warning missing-layer");
     sandbox.sh("whobroke gpu libc-config config --target linx").refused(&["linx", "baremetal, gpu"]);
 }
 

@@ -79,3 +79,27 @@ fn a_tree_is_shown_then_checked_then_written() {
     );
     assert_eq!(found(&sandbox.gpu("retarget --check before/lib/*/a.ll")), "error not-converted");
 }
+
+#[test]
+fn what_referred_to_the_old_name_still_works() {
+    let sandbox = Sandbox::new();
+    let conditions = [
+        "MATCHES \"^amdgcn.*\"",
+        "MATCHES\n  \".*amdgcn.*\"",
+        "MATCHES \"^(amdgcn|nvptx64)-\"",
+        "MATCHES ^amdgcn",
+    ];
+    let checks = conditions.map(|it| format!("if(NOT T {it})\nmessage(FATAL_ERROR)\nendif()\n")).concat();
+    let both = "if(T STREQUAL \"amdgcn-amd-amdhsa\" OR T STREQUAL \"amdgpu-amd-amdhsa\")\nendif()\n";
+    sandbox
+        .write("t/lib/amdgcn-amd-amdhsa/amdgcn-amd-amdhsa.cmake", "set(T amdgcn-amd-amdhsa)\n")
+        .write("t/main.cmake", format!("include(t/current/amdgcn-amd-amdhsa.cmake)\n{checks}{both}"))
+        .write("t/a.ll", format!("; CHECK: {TRIPLE}{TRIPLE}"))
+        .ok("ln -s lib/amdgcn-amd-amdhsa t/current && cmake -P t/main.cmake");
+    sandbox.ok("whobroke gpu retarget --write --gpu gfx900 t && cmake -P t/main.cmake && whobroke gpu retarget --check t");
+    assert!(
+        sandbox.read("t/main.cmake").contains(both)
+            && sandbox.read("t/current/amdgpu9.00-amd-amdhsa.cmake").contains("9.00")
+    );
+    sandbox.ok("grep -v CHECK t/a.ll | FileCheck t/a.ll");
+}

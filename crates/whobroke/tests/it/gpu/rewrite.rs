@@ -49,6 +49,13 @@ fn preparing_keeps_only_the_targets_that_are_needed_under_both_spellings() {
         &function("inlines", &dot, &call("dot")),
         &function("assembly", &dot, "%r = call i32 asm \"v_dot4_i32_i8 $0, $1, $1, 0\", \"=v,v\"(i32 %x)"),
         &function("lane", &narrow, "%i = call i32 @llvm.amdgcn.workitem.id.x()\n%r = and i32 %i, 31"),
+        &function("outer", &narrow, &call("count")),
+        &function(
+            "slow",
+            &format!("noinline optnone {narrow}"),
+            "%p = alloca i32, addrspace(5)\n%i = call i32 @llvm.amdgcn.workitem.id.x()\n\
+             store i32 %i, ptr addrspace(5) %p\n%j = load i32, ptr addrspace(5) %p\n%r = udiv i32 %j, 32",
+        ),
         &function("count", &narrow, "%r = call i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0)"),
     ]);
     let sandbox = Sandbox::new();
@@ -58,13 +65,13 @@ fn preparing_keeps_only_the_targets_that_are_needed_under_both_spellings() {
         let report = sandbox
             .write("a.ll", source.replacen("amdgcn-", name, 1))
             .gpu("prepare --gpu gfx900,gfx1030 a.ll -o out.ll");
-        assert_eq!(kept(&report), "assembly count dot inlines lane");
+        assert_eq!(kept(&report), "assembly count dot inlines lane outer slow");
         assert!(text(&report["kept"]["dot"]).contains("llvm.amdgcn.sdot4 does not compile for gfx900"));
         assert!(sandbox.read("out.ll").contains(&format!("\"{name}amd-amdhsa\"")));
         let listing = sandbox.ok("llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx900 out.ll -o -");
         assert!(listing.contains("plain:") && !sandbox.read("out.ll").contains("@plain(i32 %x) #"));
     }
-    assert_eq!(kept(&sandbox.gpu("prepare --gpu gfx906,gfx1030 a.ll -o out.ll")), "count lane");
+    assert_eq!(kept(&sandbox.gpu("prepare --gpu gfx906,gfx1030 a.ll -o out.ll")), "count lane outer slow");
     assert_eq!(found(&sandbox.gpu("prepare --all --gpu gfx900 a.ll -o a.ll")), "warning needs-features");
     assert!(!sandbox.ok("opt -S -mtriple=amdgcn-- a.ll").contains("\"target-"));
 }

@@ -39,7 +39,8 @@ fn dialect(version: &str) -> Option<Dialect> {
     let (_, number) = version.split_once("LLVM version ")?;
     let (major, rest) = number.split_whitespace().next()?.split_once('.')?;
     let major = major.parse().ok().filter(|major| RELEASES.contains(major) && !rest.starts_with('0'))?;
-    Some(if major < 21 { Dialect::Llvm19 } else { Dialect::Llvm22 })
+    // The one change to verdicts, in the scope of numeric variables, came after 21 had branched.
+    Some(if major < 22 { Dialect::Llvm19 } else { Dialect::Llvm22 })
 }
 
 impl StandIns {
@@ -81,7 +82,7 @@ mod tests {
     #[test]
     fn only_releases_are_matched() {
         let of = |number: &str| dialect(&format!("Debian LLVM version {number}\n  Optimized build.\n"));
-        assert!(of("19.1.7") == Some(Dialect::Llvm19) && of("22.1.8") == Some(Dialect::Llvm22));
+        assert!(of("21.1.7") == Some(Dialect::Llvm19) && of("22.1.8") == Some(Dialect::Llvm22));
         assert!(["18.1.8", "22.0.0git", "23.1.0", ""].map(of).iter().all(Option::is_none));
     }
 }

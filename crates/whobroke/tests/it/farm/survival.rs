@@ -201,9 +201,13 @@ fn kills_at_random_points_leave_one_right_comment() {
     let breakages = farm.get("/api/v1/breakages")["breakages"].as_array().unwrap().clone();
     assert_eq!(verdicts(&breakages), [("new", "introduced", &culprit[..])]);
     wait_until(|| farm.call("/metrics", "").1.contains("whobroke_outbox_pending 0"));
-    let (comments, link) = (github.ours(), text(&breakages[0]["link"]));
-    assert!(comments.len() == 1 && comments[0].contains(link), "{comments:?}");
-    assert!(farm.call(link.strip_prefix("https://lab.example.test").unwrap(), "").1.contains("FAIL: new"));
+    let (comments, links) = (github.ours(), ["page", "link"].map(|key| text(&breakages[0][key])));
+    assert!(comments.len() == 1 && comments[0].contains(links[0]), "{comments:?}");
+    for link in links {
+        assert!(
+            farm.call(link.strip_prefix("https://lab.example.test").unwrap(), "").1.contains("FAIL: new")
+        );
+    }
 }
 
 #[test]

@@ -26,22 +26,14 @@ fn shown(value: &str) -> &str {
 
 fn list(report: &mut Report, choices: &Choices) {
     let row = |(name, choice): (&String, &Choice)| {
-        let earlier = choice.overrode.iter().map(|old| format!("{} of {}", shown(&old.value), old.layer));
-        let earlier = earlier.collect::<Vec<_>>().join(", ");
-        let origin = if earlier.is_empty() {
-            choice.setting.layer.clone()
-        } else {
-            format!("{}, over {earlier}", choice.setting.layer)
-        };
-        // One long value should not push every other row's origin out of sight.
-        vec![name.clone(), format!("{:7}  {origin}", shown(&choice.setting.value))]
+        let earlier =
+            choice.overrode.iter().map(|old| format!(", over {} of {}", shown(&old.value), old.layer));
+        let value = earlier.fold(shown(&choice.setting.value).to_owned(), |text, old| text + &old);
+        vec![name.clone(), choice.setting.layer.clone(), value]
     };
-    report.table(
-        [vec!["Option".to_owned(), "Value    Set by".to_owned()]]
-            .into_iter()
-            .chain(choices.iter().map(row))
-            .collect(),
-    );
+    // The value comes last, since it may be long.
+    let header = ["Option", "Set by", "Value"].map(str::to_owned).to_vec();
+    report.table([header].into_iter().chain(choices.iter().map(row)).collect());
     report.put("options", choices);
 }
 

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 use whobroke_model::runner::{RESULTS_LINE, RESULTS_PREFIX};
-use whobroke_worker::{Ending, Event, Job, Lost, Program, Site};
+use whobroke_worker::{Ending, Event, Job, Lost, MAX_RESULT_BYTES, Program, Site, TOO_LARGE};
 
 const LONGEST_LINE: usize = 4096;
 const MOST_FILES: usize = 1000;
-const MOST_BYTES: usize = 512 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// Finds the files that a step's output announces.
@@ -66,7 +65,7 @@ pub(crate) async fn take(
         program: Program::Script(r#"cat "$1" && rm -f "$1""#.to_owned(), vec![path.to_owned()]),
         silence_limit: None,
         time_limit: Some(TIME_LIMIT),
-        log_limit: MOST_BYTES as u64,
+        log_limit: MAX_RESULT_BYTES,
         ..step.clone()
     };
     site.start(&job, None, 0).await?;
@@ -78,10 +77,10 @@ pub(crate) async fn take(
             event => event?,
         };
         match event {
-            Event::Output(_) if content.len() > MOST_BYTES => {}
+            Event::Output(_) if content.len() as u64 > MAX_RESULT_BYTES => {}
             Event::Output(bytes) => content.extend(bytes),
-            Event::Ended(_) if content.len() > MOST_BYTES => {
-                return Ok(Err("it is larger than 512 MiB".into()));
+            Event::Ended(_) if content.len() as u64 > MAX_RESULT_BYTES => {
+                return Ok(Err(TOO_LARGE.into()));
             }
             Event::Ended(Ending::Exited(0)) => return Ok(Ok(content)),
             Event::Ended(_) => return Ok(Err("the worker cannot read or remove it".into())),

@@ -33,6 +33,12 @@ pub(crate) fn includes(sub: &str, gpu: &str) -> bool {
     [own.as_str(), family, ""].contains(&sub)
 }
 
+/// What llc needs to make an object for a GPU. It refuses a generic one below code object version 6.
+pub(crate) fn llc_options(gpu: &str) -> Vec<String> {
+    let version = gpu.ends_with("-generic").then(|| "--amdhsa-code-object-version=6".to_owned());
+    [format!("-mcpu={gpu}"), "-filetype=obj".to_owned()].into_iter().chain(version).collect()
+}
+
 /// As `__oclc_ISA_version` has it.
 pub(crate) fn isa_version(gpu: &str) -> Option<i64> {
     let parts = re!(r"^gfx(\d+)(\d)([\da-f])$").captures(gpu)?;

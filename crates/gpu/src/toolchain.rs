@@ -107,7 +107,7 @@ impl Toolchain {
     pub(crate) fn attempt_briefly(
         &self,
         tool: &str,
-        arguments: &[&str],
+        arguments: &[String],
         input: &[u8],
     ) -> Result<Result<Output>> {
         let limited = ["-c", r#"ulimit -c 0; ulimit -St 3; exec "$0" "$@""#];
@@ -163,18 +163,5 @@ pub(crate) fn in_parallel<T: Sync, U: Send>(
     job: impl Fn(&T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-    let next = std::sync::atomic::AtomicUsize::new(0);
-    let work = || {
-        let places = std::iter::repeat_with(|| next.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
-        places.map_while(|place| Some((place, job(items.get(place)?)))).collect::<Vec<_>>()
-    };
-    let mut done: Vec<_> = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
-    done.sort_by_key(|(place, _)| *place);
-    done.into_iter().map(|(_, result)| result).collect()
+    whobroke_process::in_parallel(items, threads, job).into_iter().collect()
 }

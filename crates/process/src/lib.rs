@@ -3,6 +3,8 @@
 //! The command leads a process group of its own. On Linux, children that leave the group are found
 //! too: by descent, by a mark in the environment that they inherit, and by their output pipe.
 
+mod parallel;
+
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
@@ -13,6 +15,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
+
+pub use parallel::in_parallel;
 
 /// How long the processes get to clean up. make deletes a half-written target in this time.
 const GRACE: Duration = Duration::from_secs(2);

@@ -20,4 +20,5 @@ pub use job::{Environment, Job, Program, expand, literal};
 pub use link::{Info, Link, Signals};
 pub use local::{Local, remove};
 pub use mask::Masker;
+pub use results::{MAX_BYTES as MAX_RESULT_BYTES, TOO_LARGE};
 pub use site::{Lost, Site};

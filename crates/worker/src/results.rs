@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-pub(crate) const MAX_BYTES: u64 = 512 << 20;
-pub(crate) const TOO_LARGE: &str = "it is larger than 512 MiB";
+pub const MAX_BYTES: u64 = 512 << 20;
+pub const TOO_LARGE: &str = "it is larger than 512 MiB";
 
 /// Takes each file's name, and its content or why that cannot be read.
 pub(crate) type Reader<'a> = &'a mut (dyn FnMut(&str, Result<Vec<u8>, String>) + Send);

@@ -21,10 +21,7 @@ pub(crate) type Deleted = BTreeMap<usize, Vec<String>>;
 
 /// For each GPU.
 pub(crate) fn deleted(toolchain: &Toolchain, module: &Module, gpus: &[String]) -> Result<Vec<Deleted>> {
-    let mut classes = BTreeMap::<_, Vec<usize>>::new();
-    module
-        .all(Kind::Function)
-        .for_each(|it| classes.entry(&module.attributes(it).target).or_default().push(it));
+    let classes = module.by_target();
     let targets = gpus.iter().flat_map(|gpu| classes.keys().map(|target| target.on(gpu)));
     let reasons = faults::deletions(toolchain, targets.collect())?;
     let on = |gpu: &String| {
@@ -63,10 +60,7 @@ fn dangling(module: &Module, gpus: &[String], deleted: &[Deleted], troubles: &mu
 
 /// Without kernels, nothing says which functions matter.
 fn library(toolchain: &Toolchain, module: &Module, gpus: &[String], troubles: &mut Troubles) -> Result<()> {
-    let mut classes = BTreeMap::<_, Vec<&str>>::new();
-    for function in module.all(Kind::Function) {
-        classes.entry(&module.attributes(function).target).or_default().push(&module.symbols[function].name);
-    }
+    let classes = module.by_target();
     let all = faults::faults(toolchain, gpus, &classes.keys().copied().collect::<Vec<_>>())?;
     let mut named = BTreeSet::new();
     for (gpu, row) in gpus.iter().zip(&all) {
@@ -74,7 +68,7 @@ fn library(toolchain: &Toolchain, module: &Module, gpus: &[String], troubles: &m
             let features: BTreeSet<&str> = row.iter().flat_map(pick).map(String::as_str).collect();
             format!("the GPU lacks {}", crate::report::some_of(features))
         };
-        for ((target, names), faults) in classes.iter().zip(row) {
+        for ((target, functions), faults) in classes.iter().zip(row) {
             let found = [
                 (!faults.deleted_for.is_empty())
                     .then(|| (Trouble::LibraryDeleted, lacks(|it| &it.deleted_for))),
@@ -83,13 +77,15 @@ fn library(toolchain: &Toolchain, module: &Module, gpus: &[String], troubles: &m
                 faults.pinned.map(|_| (Trouble::LibraryPinned, format!("they are for {}", target.cpu))),
             ];
             for (trouble, remark) in found.into_iter().flatten() {
-                for name in if named.insert((trouble, target)) { &names[..] } else { &names[..1] } {
+                for &function in
+                    if named.insert((trouble, target)) { &functions[..] } else { &functions[..1] }
+                {
                     let seen = Sighting {
                         trouble,
                         subject: "",
                         severity: Severity::Warning,
                         remark: remark.clone(),
-                        name,
+                        name: &module.symbols[function].name,
                     };
                     troubles.add(seen, &[gpu], || None);
                 }

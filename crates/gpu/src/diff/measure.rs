@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::object::{self, CodeObject, Metadata};
+use crate::gpus::llc_options;
 use crate::toolchain::Toolchain;
 use crate::{Error, Result};
 
@@ -114,10 +115,9 @@ impl Toolchain {
 
     /// The inner error is the backend's.
     pub(super) fn compile(&self, module: &[u8], triple: &str, gpu: &str) -> Result<Result<CodeObject>> {
-        let [triple, cpu] = [format!("-mtriple={}", self.spell(triple)), format!("-mcpu={gpu}")];
-        let version = gpu.ends_with("-generic").then_some("--amdhsa-code-object-version=6");
-        let arguments: Vec<&str> =
-            [&triple, &cpu, REMARKS, "-filetype=obj", "-o", "-"].into_iter().chain(version).collect();
+        let mut arguments = llc_options(gpu);
+        arguments
+            .extend([&format!("-mtriple={}", self.spell(triple)), REMARKS, "-o", "-"].map(str::to_owned));
         match self.attempt("llc", &arguments, module)? {
             Ok(output) => self.measure(&output.stdout, &output.stderr).map(Ok),
             Err(error) => Ok(Err(error)),

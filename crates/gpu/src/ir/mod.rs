@@ -3,7 +3,7 @@
 mod edit;
 mod tokens;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 pub(crate) use tokens::{borders, tokens};
@@ -188,6 +188,15 @@ impl Module {
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = usize> {
         (0..self.symbols.len()).filter(move |&place| self.symbols[place].kind == kind)
+    }
+
+    /// The functions, in order, under what each is compiled for.
+    pub fn by_target(&self) -> BTreeMap<&Target, Vec<usize>> {
+        let mut classes = BTreeMap::<_, Vec<_>>::new();
+        for function in self.all(Kind::Function) {
+            classes.entry(&self.attributes(function).target).or_default().push(function);
+        }
+        classes
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = usize> {

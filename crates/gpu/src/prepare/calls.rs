@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::gpus::llc_options;
 use crate::ir::{Module, borders, tokens};
 use crate::toolchain::Toolchain;
 use crate::{Error, Result};
@@ -78,11 +79,8 @@ pub(super) fn failures(
     // Newest first: where a new GPU refuses a call at once, llc 22 may run for ever on an old one.
     let (generic, real): (Vec<_>, Vec<_>) = gpus.iter().rev().partition(|gpu| gpu.ends_with("-generic"));
     for gpu in real.into_iter().chain(generic) {
-        // A generic GPU is refused below code object version 6, whatever the code.
-        let version = gpu.ends_with("-generic").then_some("--amdhsa-code-object-version=6");
-        let cpu = format!("-mcpu={gpu}");
-        let arguments: Vec<&str> =
-            [&triple, &cpu, "-O0", "-filetype=obj", "-o", "/dev/null"].into_iter().chain(version).collect();
+        let mut arguments = llc_options(gpu);
+        arguments.extend([&triple, "-O0", "-o", "/dev/null"].map(str::to_owned));
         let ask = |batch: &[&Call]| {
             let declarations: BTreeSet<String> =
                 batch.iter().map(|call| call.declaration.clone() + "\n").collect();

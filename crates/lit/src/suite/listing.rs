@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 #[derive(Default)]
 pub struct Listing {
@@ -30,21 +29,5 @@ pub fn list(path: &Path) -> Result<Listing, String> {
 }
 
 pub fn in_parallel<T: Send>(paths: &[PathBuf], work: impl Fn(&Path) -> T + Sync) -> Vec<T> {
-    let next = AtomicUsize::new(0);
-    let share = || {
-        let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        places.map_while(|place| Some((place, work(paths.get(place)?)))).collect::<Vec<_>>()
-    };
-    let helpers = if paths.len() > 1 { crate::options::cores().min(paths.len()).min(16) - 1 } else { 0 };
-    let mut done = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..helpers).map(|_| scope.spawn(share)).collect();
-        let own = share();
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .chain(own)
-            .collect::<Vec<_>>()
-    });
-    done.sort_by_key(|(place, _)| *place);
-    done.into_iter().map(|(_, value)| value).collect()
+    whobroke_process::in_parallel(paths, crate::options::cores().min(16), |path| work(path))
 }

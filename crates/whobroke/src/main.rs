@@ -4,9 +4,9 @@
 //! |---|---|---|
 //! | `explain` | `explain` | `whobroke_triage`, whose `lib.rs` follows a log line to its finding |
 //! | `lit` | `tools` | `whobroke_lit`, whose `lib.rs` follows a RUN line to its verdict |
-//! | `serve` | `serve` | `whobroke_farm`, as outlined below |
+//! | `serve` | `on_unix::serve` | `whobroke_farm`, as outlined below |
 //!
-//! `server` is not a command. It holds the threads, sockets and signals that `serve`, `watch` and `demo` share.
+//! `on_unix::server` is not a command. It holds the threads, sockets and signals that `serve`, `watch` and `demo` share.
 //!
 //! # From a pushed commit to the comment on its pull request
 //!
@@ -25,47 +25,13 @@
 //!
 //! A pull request that is still open takes the same path from `Poller::poll_pulls`, and gets a `Notice::PullComment`.
 
-#[cfg(unix)]
-mod backup;
-#[cfg(unix)]
-mod config;
-#[cfg(unix)]
-mod demo;
 mod explain;
 mod gpu;
 #[cfg(unix)]
-mod history;
-#[cfg(unix)]
-mod install_tools;
-#[cfg(unix)]
-mod logging;
-#[cfg(unix)]
-mod notify;
-#[cfg(unix)]
 mod on_unix;
 mod output;
-#[cfg(unix)]
-mod progress;
-#[cfg(unix)]
-mod project;
-#[cfg(unix)]
-mod reduce;
-#[cfg(unix)]
-mod run;
 mod runtime;
-#[cfg(unix)]
-mod secret;
-#[cfg(unix)]
-mod serve;
-#[cfg(unix)]
-mod server;
-#[cfg(unix)]
-mod sheriff;
 mod tools;
-#[cfg(unix)]
-mod watch;
-#[cfg(unix)]
-mod worker;
 
 use std::process::ExitCode;
 
@@ -113,7 +79,7 @@ fn main() -> ExitCode {
         return code.into();
     }
     #[cfg(unix)]
-    if let Some(code) = reduce::answer_a_reducer() {
+    if let Some(code) = on_unix::answer_a_reducer() {
         return code;
     }
     match dispatch(Cli::parse().command) {

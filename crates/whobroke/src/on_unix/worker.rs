@@ -7,9 +7,9 @@ use tokio::runtime::Builder;
 use tokio_util::sync::CancellationToken;
 use whobroke_worker::native::{Settings, work};
 
-use crate::logging::Logging;
-use crate::secret::read_secret;
-use crate::server::on_signals;
+use super::logging::Logging;
+use super::secret::read_secret;
+use super::server::on_signals;
 
 const PASSWORD_VARIABLE: &str = "WHOBROKE_WORKER_PASSWORD";
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use whobroke_farm::{Config, Farm, Work};
 
 use super::repository::{Commit, HISTORY, Repository, SEQUEL};
-use crate::server::Server;
+use crate::on_unix::server::Server;
 
 pub fn serve(path: &Path, state: &Path, address: SocketAddr) -> Result<()> {
     Server::new()?.run(async |server| {
@@ -44,11 +44,11 @@ pub fn serve(path: &Path, state: &Path, address: SocketAddr) -> Result<()> {
 
 /// Makes the repository, with a config for a farm that serves its pages at `address`.
 fn make_repository(path: &Path, address: SocketAddr) -> Result<Repository> {
-    let config = include_str!("../../demo/farm.toml").replace("ADDRESS", &address.to_string());
+    let config = include_str!("../../../demo/farm.toml").replace("ADDRESS", &address.to_string());
     let files = [
         ("whobroke.toml", config.as_str()),
-        ("check.sh", include_str!("../../demo/check.sh")),
-        ("tests/threads.sh", include_str!("../../demo/threads.sh")),
+        ("check.sh", include_str!("../../../demo/check.sh")),
+        ("tests/threads.sh", include_str!("../../../demo/threads.sh")),
         (".gitignore", "/build\n/token\n"),
     ];
     Repository::make(path, &files).with_context(|| format!("cannot make {}", path.display()))

@@ -9,10 +9,10 @@ use whobroke_farm::{Desk, parse_time};
 use whobroke_forge::FarmClient;
 use whobroke_model::{Bug, Claim, Mute, NewMute};
 
+use super::progress::Progress;
+use super::project::{LoadedProject, Project};
+use super::secret::read_secret;
 use crate::output::{self, OutputArgs};
-use crate::progress::Progress;
-use crate::project::{LoadedProject, Project};
-use crate::secret::read_secret;
 
 const TOKEN_VARIABLE: &str = "WHOBROKE_SERVER_TOKEN";
 /// How many seconds `file-bug` waits for a server to file the issue.

@@ -64,11 +64,11 @@ fn parse_time(text: &str) -> Result<Duration, &'static str> {
 /// Answers a reducer that has started us as its interestingness test. This comes before clap, to be quick.
 pub fn answer_a_reducer() -> Option<ExitCode> {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
-    let [first, directory, candidate] = &words[..] else { return None };
+    let [first, socket, candidate] = &words[..] else { return None };
     if first != TRY_ARGUMENT {
         return None;
     }
-    Some(match whobroke_reduce::try_candidate(Path::new(directory), Path::new(candidate)) {
+    Some(match whobroke_reduce::try_candidate(Path::new(socket), Path::new(candidate)) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {

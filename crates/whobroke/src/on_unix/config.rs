@@ -24,7 +24,7 @@ pub enum Command {
 
 pub async fn run(command: Command) -> Result<()> {
     let Command::Check { config, secrets, expand } = command;
-    let config = crate::project::config(config.as_deref(), &[]).await?;
+    let config = super::project::config(config.as_deref(), &[]).await?;
     config.check()?;
     if secrets {
         config.check_secrets()?;

@@ -83,7 +83,7 @@ impl Repository {
             path: path.to_owned(),
             header: String::new(),
             source: "#include \"fold.h\"\n".to_owned(),
-            tests: include_str!("../../demo/tests.c").to_owned(),
+            tests: include_str!("../../../demo/tests.c").to_owned(),
             readme: "# fold\n\n".to_owned(),
         };
         repository.git(&["init", "--quiet", "--initial-branch=main"])?;
@@ -159,7 +159,7 @@ impl Repository {
 /// Makes a project that has `../fold` as a submodule, and bumps it from `old` to `new` together with another change.
 /// Returns how many commits it has.
 pub fn make_downstream(path: &Path, old: &str, new: &str) -> Result<usize> {
-    let config = include_str!("../../demo/downstream.toml");
+    let config = include_str!("../../../demo/downstream.toml");
     let modules = "[submodule \"fold\"]\n\tpath = fold\n\turl = ../fold\n";
     let project = Repository::make(path, &[("whobroke.toml", config), (".gitmodules", modules)])?;
     fs::create_dir(path.join("fold"))?;

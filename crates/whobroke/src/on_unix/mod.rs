@@ -1,13 +1,30 @@
 //! The commands that Windows lacks, because they start and stop whole trees of processes or share state with those that do.
 
+mod backup;
+mod config;
+mod demo;
+mod history;
+mod install_tools;
+mod logging;
+mod notify;
+mod progress;
+mod project;
+mod reduce;
+mod run;
+mod secret;
+mod serve;
+mod server;
+mod sheriff;
+mod watch;
+mod worker;
+
 use anyhow::Result;
+
+pub use self::reduce::answer_a_reducer;
 
 use crate::output::Found;
 use crate::runtime::block_on;
-use crate::{
-    backup, config, demo, history, install_tools, notify, project, reduce, run, serve, sheriff, tools, watch,
-    worker,
-};
+use crate::tools;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
         return farm::serve(&repository, &folder.join("state"), args.http);
     }
     let mut fold =
-        Repository::make(&repository, &[("whobroke.toml", include_str!("../../demo/whobroke.toml"))])
+        Repository::make(&repository, &[("whobroke.toml", include_str!("../../../demo/whobroke.toml"))])
             .with_context(|| format!("cannot make {}", repository.display()))?;
     let early = fold.land(&HISTORY[..FIRST_PIN])?;
     let latest = fold.land(&HISTORY[FIRST_PIN..])?;
@@ -69,7 +69,7 @@ async fn judge(repository: &Path, commits: usize, state: PathBuf, style: &Output
     );
     let config = Config::load(repository, None, &[]).await?;
     let request = Request { state, since: Some(since), ..Request::default() };
-    let report = crate::run::judge(&config, &request, style).await?;
+    let report = crate::on_unix::run::judge(&config, &request, style).await?;
     if !report.failures.iter().any(|failure| failure.verdict.judgement.culprit().is_some()) {
         bail!("the demo found no culprit; the report above says why");
     }

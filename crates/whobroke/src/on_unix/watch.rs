@@ -10,10 +10,10 @@ use whobroke_forge::Source;
 use whobroke_forge::actions::ActionsRepository;
 use whobroke_forge::buildbot::{self, Login};
 
+use super::logging::Logging;
+use super::secret::read_secret;
+use super::server::{Server, on_signals};
 use crate::explain::variable;
-use crate::logging::Logging;
-use crate::secret::read_secret;
-use crate::server::{Server, on_signals};
 
 const PASSWORD_VARIABLE: &str = "WHOBROKE_BUILDBOT_PASSWORD";
 
@@ -153,7 +153,7 @@ pub fn run(args: Args) -> Result<()> {
     args.logging.start();
     let watching = args.watching()?;
     Server::new()?.run(async |server| {
-        let config = Config::for_watching(&crate::project::current_dir()?, args.config.as_deref()).await?;
+        let config = Config::for_watching(&super::project::current_dir()?, args.config.as_deref()).await?;
         let github = github_at(&watching).await?;
         let address = github.as_ref().map_or(watching.url.to_string(), |github| github.url.clone());
         let state = match args.state {

@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Result, bail, ensure};
 
+use super::project::Project;
 use crate::output::OutputArgs;
-use crate::project::Project;
 
 #[derive(clap::Args)]
 struct Listing {

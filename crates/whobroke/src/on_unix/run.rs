@@ -10,9 +10,9 @@ use whobroke_farm::{Aim, Config, Focus, PLACEHOLDER, Pin, Request, source_of};
 use whobroke_forge::Source;
 use whobroke_model::Report;
 
+use super::progress::Progress;
+use super::project::{LoadedProject, Project, current_dir};
 use crate::output::{Found, OutputArgs};
-use crate::progress::Progress;
-use crate::project::{LoadedProject, Project, current_dir};
 
 const BUILD_STEP: &str = "build";
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::project::{LoadedProject, Project};
 use crate::output;
-use crate::project::{LoadedProject, Project};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 
+use super::progress::Progress;
+use super::project::{LoadedProject, Project};
 use crate::output::{self, Found};
-use crate::progress::Progress;
-use crate::project::{LoadedProject, Project};
 
 pub async fn deliver(project: Project) -> Result<()> {
     let LoadedProject { config, state } = project.load(&[]).await?;

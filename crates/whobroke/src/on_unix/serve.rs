@@ -3,9 +3,9 @@
 use anyhow::Result;
 use whobroke_farm::{Farm, Work};
 
-use crate::logging::Logging;
-use crate::project::{LoadedProject, Project};
-use crate::server::{Server, listen};
+use super::logging::Logging;
+use super::project::{LoadedProject, Project};
+use super::server::{Server, listen};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -27,16 +27,7 @@ pub fn unbuilt(builder: &str, state: RequestState) -> Progress {
 }
 
 pub fn introduced(culprit: &str) -> Judgement {
-    Judgement::Introduced {
-        culprit: commit(culprit),
-        last_good: CommitId::default(),
-        confidence: 1.0,
-        rate: None,
-        merge: None,
-        traced_on: None,
-        contradicted_on: Vec::new(),
-        particulars: Box::default(),
-    }
+    Judgement::introduced(commit(culprit), CommitId::default(), 1.0)
 }
 
 pub fn already_broken(since: &str) -> Judgement {

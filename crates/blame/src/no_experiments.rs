@@ -190,16 +190,7 @@ impl<'a> Judge<'a> {
         if *suspect.commit != culprit.id {
             return None;
         }
-        let judgement = Judgement::Introduced {
-            culprit: culprit.clone(),
-            last_good: parent.clone(),
-            confidence: suspect.probability,
-            rate: None,
-            merge: None,
-            traced_on: None,
-            contradicted_on: Vec::new(),
-            particulars: Box::default(),
-        };
+        let judgement = Judgement::introduced(culprit.clone(), parent.clone(), suspect.probability);
         let failed = with_witnesses.sum(&line[1..]).failed;
         let before = if culprit.parents.first() == Some(parent) {
             "its parent".to_owned()

@@ -85,6 +85,20 @@ pub struct Particulars {
 }
 
 impl Judgement {
+    /// A blame that needs no further remark.
+    pub fn introduced(culprit: Commit, last_good: CommitId, confidence: f64) -> Self {
+        Self::Introduced {
+            culprit,
+            last_good,
+            confidence,
+            rate: None,
+            merge: None,
+            traced_on: None,
+            contradicted_on: Vec::new(),
+            particulars: Box::default(),
+        }
+    }
+
     pub fn as_str(&self) -> &'static str {
         match self {
             Self::Introduced { .. } => "introduced",
@@ -206,16 +220,7 @@ mod tests {
     #[test]
     fn a_verdict_has_its_kind_and_commit_at_the_top_level() {
         let culprit = Commit { id: CommitId("abc".into()), ..Commit::default() };
-        let judgement = Judgement::Introduced {
-            culprit,
-            last_good: CommitId("ab".into()),
-            confidence: 1.0,
-            rate: None,
-            merge: None,
-            traced_on: None,
-            contradicted_on: Vec::new(),
-            particulars: Box::default(),
-        };
+        let judgement = Judgement::introduced(culprit, CommitId("ab".into()), 1.0);
         let verdict = Verdict { judgement, evidence: String::new() };
         let json = serde_json::to_value(&verdict).unwrap();
         assert_eq!((json["kind"].as_str(), json["commit"].as_str()), (Some("introduced"), Some("abc")));

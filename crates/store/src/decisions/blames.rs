@@ -37,16 +37,7 @@ mod tests {
 
     fn blame(id: &str) -> Judgement {
         let culprit = Commit { id: CommitId(id.to_owned()), ..Commit::default() };
-        Judgement::Introduced {
-            culprit,
-            last_good: CommitId::default(),
-            confidence: 1.0,
-            rate: None,
-            merge: None,
-            traced_on: None,
-            contradicted_on: Vec::new(),
-            particulars: Box::default(),
-        }
+        Judgement::introduced(culprit, CommitId::default(), 1.0)
     }
 
     #[test]

@@ -159,7 +159,10 @@ class History:
             }
             key = self.tests[test_name(test)]
             self.add("finding", step=step, signature=signature, position=position, body=finding, test=key)
-            self.add("verdict", build=build, signature=signature, kind=verdict["kind"], body=verdict)
+            flake = {}
+            if verdict["kind"] == "flaky":
+                flake = {"flaky_step": "check", "flaky_name": test_name(test)}
+            self.add("verdict", build=build, signature=signature, kind=verdict["kind"], body=verdict, **flake)
             if culprit := verdict.get("commit"):
                 place = {"builder": name, "worker": worker, "build": number + 1, "step": "check"}
                 rest = {"step_number": 3, "projects": [], "link": "", "finding": finding, "verdict": verdict}

@@ -18,7 +18,7 @@ use crate::clock::Clock;
 use crate::damaged::Damaged;
 use crate::error::{Error, Result};
 use crate::objects::Objects;
-use crate::sql::{On, Pool, Transaction, sql};
+use crate::sql::{On, Pending, Pool, Transaction, sql};
 
 /// The pages' queries use `AS MATERIALIZED`.
 const OLDEST_POSTGRES: u32 = 12;
@@ -37,6 +37,7 @@ const SQLITE: Migrations = &[
     ("sheriff", include_str!("../migrations/0009_sheriff.sql")),
     ("reductions", include_str!("../migrations/0010_reductions.sql")),
     ("watched actions", include_str!("../migrations/0011_watched_actions.sql")),
+    ("flaky names", include_str!("../migrations/0012_flaky_names.sql")),
 ];
 const POSTGRES: Migrations = &[
     ("history and farm", include_str!("../migrations/postgres/0001_history_and_farm.sql")),
@@ -48,6 +49,7 @@ const POSTGRES: Migrations = &[
     ("sheriff", include_str!("../migrations/postgres/0007_sheriff.sql")),
     ("reductions", include_str!("../migrations/postgres/0008_reductions.sql")),
     ("watched actions", include_str!("../migrations/postgres/0009_watched_actions.sql")),
+    ("flaky names", include_str!("../migrations/postgres/0010_flaky_names.sql")),
 ];
 
 const NO_POOLER: &str = "connect to PostgreSQL itself, and not through PgBouncer";
@@ -139,8 +141,8 @@ fn why_not_connected(error: sqlx::Error) -> Error {
 
 impl Store {
     /// Opens or creates an SQLite database, and migrates it.
-    pub async fn open(path: &Path) -> Result<Self> {
-        Self::with_pool(sqlite(path, SQLITE).await?).await
+    pub fn open(path: &Path) -> Pending<'_, Self> {
+        Box::pin(async { Self::with_pool(sqlite(path, SQLITE).await?).await })
     }
 
     /// As `open`, but the file must be a history already, and undamaged.
@@ -294,7 +296,11 @@ impl Store {
     }
 
     /// Fails if this server's lease has passed to others, and keeps it from passing until the end.
-    pub(crate) async fn begin(&self, lock: Lock) -> Result<Transaction> {
+    pub(crate) fn begin(&self, lock: Lock) -> Pending<'_, Transaction> {
+        Box::pin(self.begin_unboxed(lock))
+    }
+
+    async fn begin_unboxed(&self, lock: Lock) -> Result<Transaction> {
         let pool = match &self.pool {
             Pool::Sqlite(pool) => return Ok(Transaction::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?)),
             Pool::Postgres(pool) => pool,

@@ -81,7 +81,7 @@ pub use progress::Progress;
 pub use reductions::{PendingReduction, REDUCTION, ReductionStep};
 pub use request::{NewRequest, Request, RequestState};
 pub use sql::Value;
-pub use test_history::{FlakySighting, LatestFailure, PassingRun, TestOutcome, TestRun};
+pub use test_history::{FlakySighting, LatestFailure, PassingRun, StepRuns, TestOutcome, TestRun};
 pub use verdicts::{
     BuildVerdictKind, Concluded, KnownBuild, PullBuild, Sighting, StoredVerdict, VerdictRecord, WorkerVerdict,
 };

@@ -24,11 +24,13 @@ pub(crate) enum Transaction {
 }
 
 impl Transaction {
-    pub async fn commit(self) -> Result<()> {
-        match self {
-            Self::Sqlite(transaction) => Ok(transaction.commit().await?),
-            Self::Postgres(transaction) => Ok(transaction.commit().await?),
-        }
+    pub fn commit(self) -> Pending<'static, ()> {
+        Box::pin(async {
+            match self {
+                Self::Sqlite(transaction) => Ok(transaction.commit().await?),
+                Self::Postgres(transaction) => Ok(transaction.commit().await?),
+            }
+        })
     }
 }
 
@@ -150,7 +152,7 @@ impl From<Vec<PgRow>> for Rows {
 }
 
 /// Boxed, so that the drivers are compiled once and not into each caller.
-type Pending<'a, T> = futures_util::future::BoxFuture<'a, Result<T>>;
+pub(crate) type Pending<'a, T> = futures_util::future::BoxFuture<'a, Result<T>>;
 
 impl Sql {
     fn execute(self, on: On<'_>) -> Pending<'_, u64> {

@@ -50,6 +50,13 @@ record! {
     }
 }
 
+record! {
+    pub struct StepRuns {
+        pub count: u32,
+        pub first_started: Option<i64>,
+    }
+}
+
 /// How much a step ran when it last passed, beside a run of it now.
 pub struct PassingRun {
     pub step: StepId,
@@ -204,16 +211,16 @@ impl TestStore<'_> {
         }))
     }
 
-    /// When each of the builder's latest builds of branches started that ran the step, newest first.
-    pub async fn step_runs(self, builder: &str, step: &str, most: u32) -> Result<Vec<i64>> {
+    /// How many of the builder's `most` latest builds of branches ran the step, of those that started after `since`.
+    pub async fn step_runs(self, builder: &str, step: &str, most: u32, since: i64) -> Result<StepRuns> {
         let select = sql!(
-            "SELECT latest.started FROM (
+            "SELECT count(*), min(latest.started) FROM (
                  SELECT id, started FROM build WHERE builder = $1 AND reason = 'head' AND pull IS NULL ORDER BY number DESC LIMIT $3) AS latest
              JOIN step ON step.build = latest.id AND step.name = $2
-             WHERE step.result IN ('success', 'warnings', 'failure') ORDER BY latest.id DESC",
-            builder, step, most,
+             WHERE step.result IN ('success', 'warnings', 'failure') AND latest.started > $4",
+            builder, step, most, since,
         );
-        select.column(self.store).await
+        Ok(select.row(self.store).await?.ok_or(sqlx::Error::RowNotFound)?)
     }
 
     /// The test or the signature in the builder's latest builds of branches, newest first. Experiments are left
@@ -292,14 +299,21 @@ impl TestStore<'_> {
     /// The latest failures that were judged flaky, newest first.
     pub async fn flaky_sightings(self) -> Result<Vec<FlakySighting>> {
         let select = sql!(
-            "SELECT latest.signature, coalesce((SELECT name FROM test WHERE id = finding.test), latest.signature),
-                 step.name, build.id, builder, number, build.started
-             FROM (SELECT build, signature FROM verdict WHERE kind = 'flaky' ORDER BY build DESC LIMIT $1) AS latest
-             JOIN build ON build.id = latest.build JOIN step ON step.build = latest.build
-             JOIN finding ON finding.step = step.id AND finding.signature = latest.signature
-             WHERE pull IS NULL ORDER BY build.id DESC",
+            "SELECT signature, flaky_name, flaky_step, build.id, builder, number, started FROM (
+                 SELECT build, signature, flaky_step, flaky_name FROM verdict WHERE kind = 'flaky' ORDER BY build DESC LIMIT $1) AS latest
+             JOIN build ON build.id = latest.build WHERE pull IS NULL AND flaky_name IS NOT NULL ORDER BY build.id DESC",
             LATEST
         );
         select.rows(self.store).await
+    }
+
+    /// When the newest build started that has a flaky verdict too old for `flaky_sightings`.
+    pub async fn flaky_horizon(self) -> Result<Option<i64>> {
+        let select = sql!(
+            "SELECT started FROM build WHERE id = (
+                 SELECT build FROM verdict WHERE kind = 'flaky' ORDER BY build DESC LIMIT 1 OFFSET $1)",
+            LATEST
+        );
+        select.value(self.store).await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use whobroke_model::{Breakage, CommitId, Failure, Finding, Mute, Signature, Trace, Verdict};
+use whobroke_model::{Breakage, CommitId, Failure, Finding, Judgement, Mute, Signature, Trace, Verdict};
 
 use crate::breakages;
 use crate::builds::Line;
@@ -126,6 +126,19 @@ async fn note_suspects(transaction: &mut Transaction, build: BuildId, failure: &
     Ok(())
 }
 
+/// Copies into the build's flaky verdicts what the list of flakes needs of their findings.
+async fn name_the_flakes(transaction: &mut Transaction, build: BuildId) -> Result<()> {
+    let update = sql!(
+        "UPDATE verdict SET (flaky_step, flaky_name) = (
+             SELECT step.name, coalesce(test.name, finding.signature)
+             FROM step JOIN finding ON finding.step = step.id LEFT JOIN test ON test.id = finding.test
+             WHERE step.build = verdict.build AND finding.signature = verdict.signature ORDER BY step.id LIMIT 1)
+         WHERE build = $1 AND kind = 'flaky'",
+        build
+    );
+    update.run(transaction).await.map(drop)
+}
+
 impl VerdictStore<'_> {
     /// Stores a build's verdicts, breakages and notices, and ends its request.
     pub async fn record(self, judged: VerdictRecord<'_>) -> Result<()> {
@@ -154,6 +167,12 @@ impl VerdictStore<'_> {
                     .run(&mut transaction)
                     .await?;
                 }
+            }
+        }
+        if judged.failures.iter().any(|failure| matches!(failure.verdict.judgement, Judgement::Flaky { .. }))
+        {
+            for build in [judged.build].into_iter().chain(first) {
+                name_the_flakes(&mut transaction, build).await?;
             }
         }
         sql!("UPDATE build SET judged = 1 WHERE id = $1", judged.build).run(&mut transaction).await?;

@@ -34,6 +34,7 @@ macro_rules! on_both {
 on_both!(
     any_lines_of_a_log_can_be_read_while_it_grows,
     the_history_knows_tests_flakes_and_breakages,
+    the_list_of_flakes_says_where_it_is_cut_off,
     the_outbox_keeps_what_is_renewed_during_delivery,
     a_request_is_built_once_and_a_dead_servers_work_goes_back,
     builds_are_selected_by_buildbots_fields_and_expire,
@@ -156,6 +157,22 @@ fn failure(finding: &Finding, judgement: Judgement) -> Failure {
     }
 }
 
+async fn the_list_of_flakes_says_where_it_is_cut_off(store: Store) {
+    for (commit, count, is_cut_off) in [("a", 1, false), ("b", 4999, false), ("c", 1, true)] {
+        let build = start(&store, commit).await.build;
+        let mut failures = Vec::new();
+        for number in 0..count {
+            let signature = Signature::of(&[&number.to_string()]);
+            let finding = Finding::new(Kind::Test, "lit", "it failed".into(), signature);
+            failures.push(failure(&finding, Judgement::Flaky { rate: 0.5 }));
+        }
+        let record =
+            VerdictRecord { build, failures: &failures, breakages: &[], outbox_entries: &[], request: None };
+        store.verdicts().record(record).await.unwrap();
+        assert_eq!(store.tests().flaky_horizon().await.unwrap().is_some(), is_cut_off);
+    }
+}
+
 async fn the_history_knows_tests_flakes_and_breakages(store: Store) {
     let finding = Finding {
         test: Some("shaky".into()),
@@ -197,6 +214,12 @@ async fn the_history_knows_tests_flakes_and_breakages(store: Store) {
             verdict: flaky[0].verdict.clone()
         }]
     );
+    let sightings = store.tests().flaky_sightings().await.unwrap();
+    let [sighting] = &sightings[..] else { panic!("there are {} sightings", sightings.len()) };
+    assert_eq!((sighting.name.as_str(), sighting.step.as_str(), sighting.build), ("shaky", "s", builds[1]));
+    for (most, since, count) in [(9, 0, 3), (2, 0, 2), (9, i64::MAX, 0)] {
+        assert_eq!(store.tests().step_runs("b", "s", most, since).await.unwrap().count, count);
+    }
     let flakes = store.tests().flakes(None).await.unwrap();
     assert_eq!((flakes.len(), flakes[0].failed, flakes[0].runs), (1, 1, 3));
     for (name, expected) in [
@@ -259,19 +282,7 @@ async fn the_history_knows_tests_flakes_and_breakages(store: Store) {
     assert_eq!((record.failed, record.passed), (1, 3));
 
     let culprit = Commit { id: id("c"), ..Commit::default() };
-    let failure = failure(
-        &finding,
-        Judgement::Introduced {
-            culprit,
-            last_good: id("b"),
-            confidence: 1.0,
-            rate: None,
-            merge: None,
-            traced_on: None,
-            contradicted_on: Vec::new(),
-            particulars: Box::default(),
-        },
-    );
+    let failure = failure(&finding, Judgement::introduced(culprit, id("b"), 1.0));
     let mut breakage = Breakage {
         failure,
         status: Status::Open,

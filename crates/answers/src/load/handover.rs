@@ -1,5 +1,6 @@
 //! "What has happened since I last looked?"
 
+use futures_util::future::try_join;
 use whobroke_model::{EndedCause, Handover, Status};
 use whobroke_store::{Builds, EndedBreakage, Progress, Result, Store};
 
@@ -61,7 +62,8 @@ async fn has_come_back(store: &Store, status: &Status) -> Result<bool> {
 
 pub async fn handover(store: &Store, latest: &[Progress], since: i64) -> Result<Handover> {
     let now = store.now();
-    let causes = open_causes(store, latest, MOST).await?;
+    let (causes, new_flakes) =
+        try_join(open_causes(store, latest, MOST), flakiest(store, since, MOST / 2)).await?;
     let total = causes.broken.total + causes.muted.total + causes.blameless.total;
     let open = [causes.broken.first, causes.muted.first, causes.blameless.first].concat();
     let mutes = store.sheriff().mutes().await?.into_iter().map(|stored| stored.mute);
@@ -71,7 +73,7 @@ pub async fn handover(store: &Store, latest: &[Progress], since: i64) -> Result<
         more_open: total - open.len(),
         open,
         ended: ended_causes(store, since, MOST).await?,
-        new_flakes: flakiest(store, since, MOST / 2).await?,
+        new_flakes,
         expiring_mutes: mutes.filter(|mute| mute.until <= now + SOON).collect(),
         actions: store.sheriff().actions_since(since, MOST as u32).await?,
     })

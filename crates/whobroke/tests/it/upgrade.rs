@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use whobroke_store::Store;
 
 use crate::fake_github::{GitHub, TOKEN};
 use crate::farm::cluster::postgres;
@@ -120,6 +121,18 @@ impl Stored {
         all
     }
 
+    /// The names in the list of flakes. Its page cannot be asked, since it shows only those of the last month.
+    fn flakes(&self, database: &Database) -> Vec<String> {
+        let sightings = tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let store = match database.url.as_str() {
+                "" => Store::open(&self.sandbox.path("../farm/history.sqlite")).await,
+                url => Store::connect(url).await,
+            };
+            store.unwrap().tests().flaky_sightings().await.unwrap()
+        });
+        sightings.into_iter().map(|sighting| sighting.name).collect()
+    }
+
     fn assert_commands_answer_as_before(&self) {
         for (command, old) in self.answers("commands.json") {
             assert_extends(&self.ask(&command), &old, &command);
@@ -138,6 +151,7 @@ impl<'a> Upgraded<'a> {
     /// Starts the server, and checks that it has lost nothing.
     fn open(stored: &'a Stored, database: &'a Database<'a>) -> Self {
         stored.assert_commands_answer_as_before();
+        assert_eq!(stored.flakes(database), ["Toy :: race"]);
         let farm = Farm::start(&stored.sandbox, &format!("{}{}", database.table, fixture("farm.toml")));
         for (path, old) in stored.answers("api.json") {
             match old.as_str() {

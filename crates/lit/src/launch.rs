@@ -1,45 +1,18 @@
-//! What a process is started with: its program, environment, resource limits and descriptors.
+//! What the runner needs to start a process itself: limits, pipes and exit codes.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Resource, Rlimit, setrlimit, umask};
-use serde::{Deserialize, Serialize};
-
-pub type Environment = BTreeMap<String, String>;
+pub use whobroke_warm::{Environment, Launch, Limits};
 
 /// With this as its first argument, whobroke sets limits and then executes another program.
 pub const WITH_LIMITS: &str = "--become-with-limits";
-
-/// What `umask` and `ulimit` have set. `None` leaves a limit as it is, and `u64::MAX` lifts it.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Limits {
-    pub umask: Option<u64>,
-    pub address_space: Option<u64>,
-    pub stack: Option<u64>,
-    pub open_files: Option<u64>,
-    pub file_size: Option<u64>,
-    pub core_size: Option<u64>,
-}
-
-pub struct Launch<'a> {
-    pub program: &'a Path,
-    /// The arguments, starting with the name that the program is called by.
-    pub words: &'a [String],
-    pub directory: &'a Path,
-    pub environment: &'a Environment,
-    pub limits: Limits,
-}
 
 /// Sets this process's limits and replaces it by a program. `words` are the limits as JSON, the program and its
 /// arguments. Setting the limits between `fork` and `exec` instead would need unsafe code.
@@ -66,14 +39,6 @@ pub fn exec_with_limits(words: &[OsString]) -> io::Result<()> {
         }
     }
     Err(command.exec())
-}
-
-pub fn send_descriptors(socket: &UnixStream, descriptors: &[BorrowedFd]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(descriptors));
-    sendmsg(socket, &[IoSlice::new(b"!")], &mut control, SendFlags::empty())?;
-    Ok(())
 }
 
 /// Returns the reading end of a new pipe, and then the writing end.

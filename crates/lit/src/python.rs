@@ -9,9 +9,9 @@ use std::process::{Child, Command};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use whobroke_warm::send_descriptors;
 
 use crate::diagnostics::Diagnostics;
-use crate::launch::send_descriptors;
 use crate::options::{Level, Options, Order};
 use crate::paths::{absolute, which};
 use crate::stop::Stop;

@@ -18,6 +18,7 @@ mod clang;
 mod crash;
 mod directory;
 mod error;
+mod forker;
 mod invocation;
 mod log;
 mod pass_names;

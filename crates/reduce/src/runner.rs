@@ -3,22 +3,22 @@
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use serde::{Deserialize, Serialize};
 use whobroke_process::{Leader, kill_groups, resident_bytes};
 
 use crate::error::{Error, Result};
+use crate::forker::Forker;
 
 /// How often a command that is still running is looked at.
 const TICK: Duration = Duration::from_millis(100);
 const MAX_OUTPUT: u64 = 1 << 30;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub time: Option<Duration>,
     /// Memory in use is counted, and not address space, of which a sanitizer takes terabytes.
@@ -43,6 +43,10 @@ pub(crate) struct Ran {
 impl Ran {
     pub fn passed(&self) -> bool {
         self.ending == Ending::Exited(0)
+    }
+
+    pub fn has_met_a_limit(&self) -> bool {
+        matches!(self.ending, Ending::TooSlow | Ending::TooLarge)
     }
 
     pub fn text(&self) -> String {
@@ -71,6 +75,30 @@ pub(crate) struct Runner {
     pub limits: Limits,
     pub stop: Arc<AtomicBool>,
     pub deadline: Option<Instant>,
+    pub forker: Arc<Forker>,
+}
+
+/// A process that leads its own group.
+struct Started {
+    pid: u32,
+    ended: mpsc::Receiver<std::io::Result<ExitStatus>>,
+}
+
+/// Starts the command as a fork if there is a `forker` that can, and else as a fresh process.
+fn start(command: &mut Command, forker: Option<&Forker>, stdout: &File, stderr: &File) -> Result<Started> {
+    let (sender, ended) = mpsc::channel();
+    if let Some(mut forked) = forker.and_then(|forker| forker.fork(command, stdout, stderr)) {
+        let pid = forked.pid;
+        std::thread::spawn(move || sender.send(forked.wait()));
+        return Ok(Started { pid, ended });
+    }
+    command.process_group(0).stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let mut child = command
+        .spawn()
+        .map_err(|error| Error::file(command.get_program().as_ref(), format!("cannot run it: {error}")))?;
+    let pid = child.id();
+    std::thread::spawn(move || sender.send(child.wait()));
+    Ok(Started { pid, ended })
 }
 
 fn read_all(mut file: File) -> std::io::Result<Vec<u8>> {
@@ -86,28 +114,33 @@ impl Runner {
     }
 
     pub fn run(&self, command: &mut Command) -> Result<Ran> {
-        self.run_within(command, self.limits, &|| {})
+        self.run_within(command, None, self.limits, &|| {})
+    }
+
+    /// As `run`, but as a fork where that is possible.
+    pub fn run_forked(&self, command: &mut Command) -> Result<Ran> {
+        self.run_within(command, Some(&self.forker), self.limits, &|| {})
     }
 
     /// Runs a reducer, whose tries have the limits instead. `tick` is called now and then.
     pub fn run_unlimited(&self, command: &mut Command, tick: &dyn Fn()) -> Result<Ran> {
-        self.run_within(command, Limits { time: None, memory_mib: None }, tick)
+        self.run_within(command, None, Limits { time: None, memory_mib: None }, tick)
     }
 
-    fn run_within(&self, command: &mut Command, limits: Limits, tick: &dyn Fn()) -> Result<Ran> {
+    fn run_within(
+        &self,
+        command: &mut Command,
+        forker: Option<&Forker>,
+        limits: Limits,
+        tick: &dyn Fn(),
+    ) -> Result<Ran> {
         if self.is_stopped() {
             return Err(Error::Stopped);
         }
         let stdout = tempfile::tempfile()?;
         let stderr = tempfile::tempfile()?;
-        command.process_group(0).stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         let started = Instant::now();
-        let mut child = command.spawn().map_err(|error| {
-            Error::file(command.get_program().as_ref(), format!("cannot run it: {error}"))
-        })?;
-        let pid = child.id();
-        let (sender, ended) = mpsc::channel();
-        std::thread::spawn(move || sender.send(child.wait()));
+        let Started { pid, ended } = start(command, forker, &stdout, &stderr)?;
 
         let kill = || kill_groups(&[Leader { pid, is_reaped: false }], &[]);
         let ending = loop {

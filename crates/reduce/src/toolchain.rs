@@ -6,7 +6,7 @@ use crate::error::{Result, refuse};
 use crate::invocation::{Invocation, file_name};
 use crate::workbench::Workbench;
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tool {
     Clang,
     Opt,

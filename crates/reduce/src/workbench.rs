@@ -1,13 +1,14 @@
 //! What every step needs: a scratch directory, a way to run commands, and a way to talk to the user.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 
 use crate::error::Result;
+use crate::forker::Forker;
 use crate::request::{Progress, Request};
 use crate::runner::{Limits, Runner};
 
@@ -36,7 +37,7 @@ impl<'a> Workbench<'a> {
         let temporary = std::path::absolute(std::env::temp_dir())?;
         Ok(Self {
             request,
-            runner: Runner { limits, stop: request.stop.clone(), deadline },
+            runner: Runner { limits, stop: request.stop.clone(), deadline, forker: Arc::new(Forker::new()) },
             scratch: tempfile::Builder::new().prefix("whobroke-reduce-").tempdir_in(temporary)?,
             tell,
             notes: Mutex::default(),

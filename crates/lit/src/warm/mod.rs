@@ -4,10 +4,8 @@
 //! a tool may be paused several times over, and a test's first fork of it is of the first such process, its
 //! second of the second, and so on.
 
-mod paused;
 pub mod rerun;
 mod stats;
-mod suitable;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -16,16 +14,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use tempfile::TempDir;
+pub use whobroke_warm::Forked;
+use whobroke_warm::{Paused, Shim};
 
-pub use paused::Forked;
 pub use stats::OtherExecutor;
 
 use crate::launch::Launch;
 use crate::sync::lock;
-use paused::{MAX_LAYOUTS, Paused, SHIM};
 use rerun::Start;
-use stats::{ColdReason, Stats};
+use stats::{ColdReason, MAX_LAYOUTS, Stats};
 
 /// A process is paused once it has been wanted this often.
 const HEAVY_USE: u32 = 3;
@@ -35,7 +32,7 @@ const MAX_PAUSED: usize = 64;
 
 /// The paused tools of a run.
 pub struct Warm {
-    directory: TempDir,
+    shim: Shim,
     /// When the run began, by the clock that files get their times from.
     pub began: SystemTime,
     tools: Mutex<HashMap<PathBuf, Tool>>,
@@ -91,7 +88,7 @@ impl Forker {
         let mut forks = lock(&self.forks);
         let number = forks.entry(launch.program.to_owned()).or_default();
         let paused = self.warm.paused(launch, *number)?;
-        if !paused.loaded.is_unchanged() {
+        if !paused.is_unchanged() {
             lock(&self.warm.tools).remove(launch.program);
             return Err(ColdReason::ToolChanged);
         }
@@ -105,14 +102,9 @@ impl Forker {
 
 impl Warm {
     pub fn new() -> io::Result<Self> {
-        if SHIM.is_empty() {
-            return Err(io::Error::other("it needs Linux with glibc"));
-        }
-        let directory = tempfile::Builder::new().prefix("lit-warm-").tempdir()?;
-        let shim = directory.path().join("shim.so");
-        fs::write(&shim, SHIM)?;
-        let began = shim.metadata()?.modified()?;
-        Ok(Self { directory, began, tools: Mutex::default(), stats: Mutex::default() })
+        let shim = Shim::new()?;
+        let began = shim.directory().metadata()?.modified()?;
+        Ok(Self { shim, began, tools: Mutex::default(), stats: Mutex::default() })
     }
 
     /// Returns the tool's paused process of this number. It is started when it has been wanted often enough.
@@ -138,7 +130,7 @@ impl Warm {
         }
         // Other tests go on while the tool loads. If two threads start it at once, the later process is kept.
         drop(tools);
-        let started = Paused::start(launch, self.directory.path()).map(Arc::new);
+        let started = Paused::start(launch, &self.shim).map(Arc::new);
         let mut tools = lock(&self.tools);
         let tool = tools.entry(launch.program.to_owned()).or_default();
         match &started {
@@ -159,6 +151,6 @@ impl Warm {
 
     pub fn close(&self) {
         lock(&self.tools).clear();
-        fs::remove_dir_all(self.directory.path()).ok();
+        fs::remove_dir_all(self.shim.directory()).ok();
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::paused::MAX_LAYOUTS;
+/// How many processes of one tool are paused at most.
+pub const MAX_LAYOUTS: usize = 16;
 
 /// Why a command was started cold.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,14 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::Result;
 use crate::invocation::set_variables;
 use crate::runner::{Ran, Runner};
 use crate::toolchain::Tool;
 
-#[derive(Clone, Serialize, Deserialize)]
+/// How a case is run. On a small input each is several times slower than the one before.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Manner {
+    /// As a fork, where that is possible. All forks of a tool have one address layout.
+    Forked,
+    Fresh,
+    /// As a fresh process whose stack dump has symbols.
+    WithSymbols,
+}
+
+#[derive(Clone)]
 pub(super) struct Case {
     pub tool: Tool,
     pub program: PathBuf,
@@ -19,7 +27,6 @@ pub(super) struct Case {
     pub options: Vec<String>,
     /// The input's file name.
     pub name: String,
-    #[serde(skip)]
     pub input: Vec<u8>,
 }
 
@@ -57,24 +64,24 @@ impl Case {
         arguments
     }
 
-    /// Runs it in a new directory under `scratch`. Symbols in a stack dump take ten times as long as a small crash.
-    pub fn run(&self, runner: &Runner, scratch: &Path, with_symbols: bool) -> Result<Ran> {
+    /// Runs it in a new directory under `scratch`.
+    pub fn run(&self, runner: &Runner, scratch: &Path, manner: Manner) -> Result<Ran> {
         let directory = tempfile::tempdir_in(scratch)?;
         std::fs::write(directory.path().join(&self.name), &self.input)?;
         let mut command = Command::new(&self.program);
         command.args(self.arguments(&self.name)).current_dir(&directory).env("TMPDIR", directory.path());
         set_variables(&mut command, &self.variables);
-        if with_symbols {
+        if manner == Manner::WithSymbols {
             command.env_remove("LLVM_DISABLE_SYMBOLIZATION");
         } else {
             command.env("LLVM_DISABLE_SYMBOLIZATION", "1");
         }
-        runner.run(&mut command)
+        if manner == Manner::Forked { runner.run_forked(&mut command) } else { runner.run(&mut command) }
     }
 
     /// What it writes to standard output with these further options, if it passes.
     pub fn output(&self, runner: &Runner, scratch: &Path, more: &[&str]) -> Result<Option<Vec<u8>>> {
-        let ran = self.and_options(more).and_options(&["-o", "-"]).run(runner, scratch, false)?;
+        let ran = self.and_options(more).and_options(&["-o", "-"]).run(runner, scratch, Manner::Forked)?;
         Ok(if ran.passed() { Some(ran.stdout) } else { None })
     }
 }

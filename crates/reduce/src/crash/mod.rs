@@ -10,6 +10,7 @@ mod interesting;
 mod lower;
 mod passes;
 mod pipeline;
+mod repeats;
 mod search;
 mod shrink;
 mod start;
@@ -21,7 +22,6 @@ pub use self::interesting::{TRY_ARGUMENT, try_candidate};
 
 use self::case::Case;
 use self::search::Search;
-use self::start::Start;
 use crate::directory::{Outcome, ResultFile, count_lines};
 use crate::error::{Error, Result};
 use crate::invocation::{Invocation, file_name, quoted};
@@ -44,16 +44,9 @@ pub(crate) fn reduce(workbench: &mut Workbench, invocation: &Invocation) -> Resu
     };
     workbench.limit_tries_by(start.took);
     workbench.step(&format!("It fails with: {}", start.failure.finding.headline));
-    let target = start::confirm(workbench, &start)?;
-    let mut search = Search {
-        workbench,
-        toolchain: &toolchain,
-        target,
-        best: start.case.clone(),
-        failure: start.failure.clone(),
-    };
+    let mut search = Search::new(workbench, &toolchain, &start);
     let mut pass = None;
-    let is_complete = match make_smaller(&mut search, &start).and_then(|()| guilty_pass(&search)) {
+    let is_complete = match make_smaller(&mut search).and_then(|()| guilty_pass(&search)) {
         Ok(found) => {
             pass = found;
             true
@@ -82,7 +75,7 @@ pub(crate) fn reduce(workbench: &mut Workbench, invocation: &Invocation) -> Resu
     })
 }
 
-fn make_smaller(search: &mut Search, start: &Start) -> Result<()> {
+fn make_smaller(search: &mut Search) -> Result<()> {
     let workbench = search.workbench;
     if search.best.tool == Tool::Clang {
         workbench.step("Trying opt and llc in the place of clang");
@@ -102,16 +95,7 @@ fn make_smaller(search: &mut Search, start: &Start) -> Result<()> {
         shrink::with_cvise(search)?;
     }
     drop_needless_options(search)?;
-    start::confirm_reduced(workbench, start, &search.best, &search.target)?;
-
-    // The report gets a stack dump with symbols.
-    let ran = search.best.run(&workbench.runner, workbench.scratch(), true)?;
-    match search.target.among(&search.best, &ran) {
-        Some(failure) => search.failure = failure,
-        None => workbench
-            .note("The last run of the small input did not fail in the same way, so it may not always."),
-    }
-    Ok(())
+    repeats::confirm_reduced(search)
 }
 
 /// This comes last, so that the small input fails under the user's own options too.

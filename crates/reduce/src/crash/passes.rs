@@ -1,6 +1,6 @@
 //! Takes a crash of opt from its whole pipeline to the fewest passes.
 
-use super::case::Case;
+use super::case::{Case, Manner};
 use super::pipeline::{self, Pass};
 use super::search::Search;
 use crate::error::Result;
@@ -30,7 +30,7 @@ pub(super) fn keep_fewest(search: &mut Search) -> Result<()> {
     asking.options.retain(|option| !re!("^--?disable-output$").is_match(option));
     let asking =
         asking.and_options(&["-print-pipeline-passes", "-disable-pipeline-verification", "-disable-output"]);
-    let printed = asking.run(&search.workbench.runner, search.workbench.scratch(), false)?.text();
+    let printed = asking.run(&search.workbench.runner, search.workbench.scratch(), Manner::Forked)?.text();
     let printed = printed.replace("(anonymous namespace)::", "").replace("{anonymous}::", "");
     let mut passes = pipeline::parse(printed.lines().next().unwrap_or_default());
     // opt adds this by itself.
@@ -80,12 +80,13 @@ fn start_at_the_crash(search: &mut Search, passes: &mut Vec<Pass>) -> Result<()>
     }
     let runner = &search.workbench.runner;
     let scratch = search.workbench.scratch();
-    let counted = search.best.and_options(&[&bisect::limit_option(None)]).run(runner, scratch, false)?;
+    let counted =
+        search.best.and_options(&[&bisect::limit_option(None)]).run(runner, scratch, Manner::Forked)?;
     let Some(before) = bisect::pass_runs(&counted.stderr).len().checked_sub(1) else { return Ok(()) };
     let path = search.workbench.new_directory()?.join("before.ll");
     let saving =
         search.best.and_options(&[&bisect::limit_option(Some(before)), &bisect::print_option(&path)]);
-    saving.run(runner, scratch, false)?;
+    saving.run(runner, scratch, Manner::Forked)?;
     let Ok(input) = std::fs::read(path) else { return Ok(()) };
     let case = Case { name: "reduced.ll".to_owned(), ..search.best.with_input(input) };
     for pass in passes.clone().into_iter().filter(|pass| pass.bare_name() == running.bare_name()) {

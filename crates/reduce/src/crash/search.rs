@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::case::Case;
-use super::target::{Failure, Target};
+use super::start::Start;
+use super::target::Failure;
 use crate::error::Result;
 use crate::toolchain::Toolchain;
 use crate::workbench::Workbench;
@@ -11,17 +12,21 @@ use crate::workbench::Workbench;
 pub(super) struct Search<'a> {
     pub workbench: &'a Workbench<'a>,
     pub toolchain: &'a Toolchain,
-    pub target: Target,
+    pub start: &'a Start,
     pub best: Case,
     /// The failure as the best case has shown it.
     pub failure: Failure,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    pub fn new(workbench: &'a Workbench, toolchain: &'a Toolchain, start: &'a Start) -> Self {
+        Self { workbench, toolchain, start, best: start.case.clone(), failure: start.failure.clone() }
+    }
+
     /// Takes the case as the best if it has the failure, and returns whether it has.
     pub fn offer(&mut self, case: Case) -> Result<bool> {
-        let ran = case.run(&self.workbench.runner, self.workbench.scratch(), self.target.needs_symbols)?;
-        let Some(failure) = self.target.among(&case, &ran) else { return Ok(false) };
+        let ran = case.run(&self.workbench.runner, self.workbench.scratch(), self.start.target.manner)?;
+        let Some(failure) = self.start.target.among(&case, &ran) else { return Ok(false) };
         self.best = case;
         self.failure = failure;
         Ok(true)
@@ -41,7 +46,7 @@ impl Search<'_> {
     ) -> Result<()> {
         let Workbench { runner, request, .. } = self.workbench;
         let scratch = self.workbench.scratch();
-        let target = &self.target;
+        let target = &self.start.target;
         let count = items.len();
         let done =
             drop_needless(items, request.jobs, |rest| target.is_shown_by(&case_of(rest), runner, scratch));

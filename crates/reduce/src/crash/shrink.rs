@@ -1,11 +1,12 @@
 //! Shrinks the input: IR with llvm-reduce, and source with C-Vise.
 
+use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
 use super::case::Case;
-use super::interesting::{Question, TRY_ARGUMENT, Tries};
+use super::interesting::{TRY_ARGUMENT, Tries};
 use super::search::Search;
 use crate::directory::count_lines;
 use crate::error::Result;
@@ -46,53 +47,57 @@ pub(super) fn cut_to_the_function(search: &mut Search) -> Result<()> {
     Ok(())
 }
 
-/// Runs a reducer that leaves its result in `result`. The best is updated even if the reducer is stopped or fails.
+/// Runs a reducer in a directory that has the best input. `command_for` is given the words of the interestingness test, and the
+/// reducer leaves its result in the file `result`. The best is updated even if the reducer is stopped or fails.
 fn run_reducer(
     search: &mut Search,
     name: &str,
-    tries: &Tries,
-    command: &mut Command,
-    result: &Path,
+    result: &str,
+    command_for: impl FnOnce(&Path, &[&OsStr]) -> Result<Command>,
 ) -> Result<()> {
     let workbench = search.workbench;
+    let directory = workbench.new_directory()?;
+    std::fs::write(directory.join(&search.best.name), &search.best.input)?;
+    let tries = Tries::new(workbench, search.best.clone(), &search.start.target);
     let show = || {
-        let lines = count_lines(&tries.smallest().unwrap_or_default());
+        let lines = count_lines(&tries.smallest());
         workbench.status(&format!("{name}: {lines} lines after {} tries", tries.count()));
     };
-    let ran = workbench.runner.run_unlimited(command.env("TMPDIR", &tries.directory), &show);
-    search.best.input = tries.smallest()?;
+    let program = std::env::current_exe()?;
+    let ran = tries.answer_during(|socket| {
+        let mut command =
+            command_for(&directory, &[program.as_ref(), TRY_ARGUMENT.as_ref(), socket.as_ref()])?;
+        workbench.runner.run_unlimited(command.current_dir(&directory).env("TMPDIR", &directory), &show)
+    });
+    search.best.input = tries.smallest();
     let ran = ran?;
     if !ran.passed() {
         workbench.note(format!("The input may not be the smallest, because {name} {}.", ran.summary()));
-    } else if let Ok(input) = std::fs::read(result) {
-        search.offer(search.best.with_input(input))?;
+    } else if let Ok(input) = std::fs::read(directory.join(result))
+        && !search.offer(search.best.with_input(input))?
+    {
+        workbench.note(format!(
+            "The input may not be the smallest, because what {name} has left does not fail in the same way."
+        ));
     }
     Ok(())
 }
 
-fn new_tries(search: &Search) -> Result<Tries> {
-    let question = Question {
-        case: search.best.clone(),
-        target: search.target.clone(),
-        limits: search.workbench.runner.limits,
-    };
-    let tries = Tries::create(search.workbench.new_directory()?, &question)?;
-    std::fs::write(tries.directory.join(&search.best.name), &search.best.input)?;
-    Ok(tries)
-}
-
 pub(super) fn with_llvm_reduce(search: &mut Search) -> Result<()> {
-    let tries = new_tries(search)?;
-    let result = tries.directory.join(format!("result.{}", search.best.extension()));
+    let result = format!("result.{}", search.best.extension());
     let mut command = Command::new(search.toolchain.required("llvm-reduce")?);
-    command.current_dir(&tries.directory).arg("--test").arg(std::env::current_exe()?);
-    command.args(["--test-arg", TRY_ARGUMENT, "--test-arg"]).arg(&tries.directory);
-    command.arg(format!("-j={}", search.workbench.request.jobs)).arg("-o").arg(&result);
+    command.arg(format!("-j={}", search.workbench.request.jobs)).args(["-o", &result]);
     if search.best.extension() == "mir" {
         command.args(search.best.options.iter().filter(|option| re!("^--?mtriple=").is_match(option)));
     }
     command.arg(Path::new(".").join(&search.best.name));
-    run_reducer(search, "llvm-reduce", &tries, &mut command, &result)?;
+    run_reducer(search, "llvm-reduce", &result, |_, test| {
+        command.arg("--test").arg(test[0]);
+        for word in &test[1..] {
+            command.arg("--test-arg").arg(word);
+        }
+        Ok(command)
+    })?;
 
     if search.best.extension() == "ll" {
         for pattern in BOILERPLATE {
@@ -116,7 +121,9 @@ fn drop_attributes(search: &mut Search) -> Result<()> {
         None => true,
     };
     let shorter: String = bare.split_inclusive('\n').filter(is_used).collect();
-    search.offer(search.best.with_input(shorter.into_bytes()))?;
+    if shorter != text {
+        search.offer(search.best.with_input(shorter.into_bytes()))?;
+    }
     Ok(())
 }
 
@@ -125,16 +132,16 @@ pub(super) fn with_cvise(search: &mut Search) -> Result<()> {
         search.workbench.note("The source is not reduced, because C-Vise is not installed. Install `cvise`, and run this again.");
         return Ok(());
     };
-    let tries = new_tries(search)?;
-    let program = std::env::current_exe()?;
-    let words =
-        [&program.to_string_lossy(), TRY_ARGUMENT, &tries.directory.to_string_lossy(), &search.best.name];
-    let script = tries.directory.join("interesting.sh");
-    std::fs::write(&script, format!("#!/bin/sh\nexec {}\n", quoted(&words)))?;
-    std::fs::set_permissions(&script, std::fs::Permissions::from_mode(0o755))?;
-    let mut command = Command::new(cvise);
-    command.current_dir(&tries.directory).args(["--tidy", "--skip-key-off"]);
-    command.args(["--n", &search.workbench.request.jobs.to_string()]).arg(&script).arg(&search.best.name);
-    let result = tries.directory.join(&search.best.name);
-    run_reducer(search, "C-Vise", &tries, &mut command, &result)
+    let name = search.best.name.clone();
+    let jobs = search.workbench.request.jobs.to_string();
+    run_reducer(search, "C-Vise", &name, |directory, test| {
+        let mut words: Vec<_> = test.iter().map(|word| word.to_string_lossy()).collect();
+        words.push(name.as_str().into());
+        let script = directory.join("interesting.sh");
+        std::fs::write(&script, format!("#!/bin/sh\nexec {}\n", quoted(&words)))?;
+        std::fs::set_permissions(&script, std::fs::Permissions::from_mode(0o755))?;
+        let mut command = Command::new(cvise);
+        command.args(["--tidy", "--skip-key-off", "--n", &jobs]).arg(&script).arg(&name);
+        Ok(command)
+    })
 }

@@ -1,10 +1,11 @@
-//! Turns the user's command into a first case, and makes sure that it fails in the same way each time.
+//! Turns the user's command into a first case that crashes.
 
 use std::path::Path;
 use std::time::Duration;
 
-use super::case::Case;
-use super::target::{Failure, Target, crashes, failures};
+use super::case::{Case, Manner};
+use super::repeats::{PlainRuns, only_sometimes, repeats};
+use super::target::{Failure, Target, crashes};
 use crate::clang::{self, Compilation};
 use crate::error::{Error, Result, refuse};
 use crate::invocation::{Invocation, file_name};
@@ -12,31 +13,13 @@ use crate::runner::Ran;
 use crate::toolchain::{Tool, Toolchain};
 use crate::workbench::Workbench;
 
-/// How often a crash is repeated. One that takes long is repeated less.
-const REPEATS: usize = 8;
-const REPEATS_IF_SLOW: usize = 2;
-/// How often the command is repeated before the reduction. The other repeats wait until the input is small.
-const FIRST_REPEATS: usize = 2;
-const SLOW: Duration = Duration::from_secs(2);
-
-/// A case that has failed once.
+/// The case that a reduction starts from.
 pub(super) struct Start {
     pub case: Case,
     pub failure: Failure,
+    pub target: Target,
     pub took: Duration,
     pub original_lines: u64,
-}
-
-fn repeats(took: Duration) -> usize {
-    if took > SLOW { REPEATS_IF_SLOW } else { REPEATS }
-}
-
-fn only_sometimes<T>(times: usize, of: usize, failure: &Failure) -> Result<T> {
-    refuse(format!(
-        "the command fails only sometimes: {times} of {of} runs gave \"{}\". A reducer needs a failure that is the same \
-         each time; a build of LLVM with assertions or sanitizers often makes it so",
-        failure.finding.headline
-    ))
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Vec<u8>> {
@@ -73,53 +56,6 @@ fn no_crash(ran: &Ran) -> Error {
         return Error::NoCrash(format!("the command does not fail. {advice}"));
     }
     Error::NoCrash(format!("the command does not crash; it {}", ran.summary()))
-}
-
-/// Sets `needs_symbols`, and refuses a failure that does not always come.
-pub(super) fn confirm(workbench: &Workbench, start: &Start) -> Result<Target> {
-    let mut target = Target::of(&start.failure);
-    let Start { case, failure, .. } = start;
-    if case.tool == Tool::GpuCheck {
-        return Ok(target);
-    }
-    // A signature may differ without symbols, but the crash must still be there.
-    let plain = case.run(&workbench.runner, workbench.scratch(), false)?;
-    if failures(case, &plain).is_empty() {
-        return only_sometimes(1, 2, failure);
-    }
-    target.needs_symbols = target.among(case, &plain).is_none();
-    let times = times_shown(workbench, case, &target, FIRST_REPEATS)?;
-    if times < FIRST_REPEATS {
-        return only_sometimes(times + 2, FIRST_REPEATS + 2, failure);
-    }
-    Ok(target)
-}
-
-/// Repeats the reduced case, which is much quicker than repeating the user's. If it does not always fail, the user's
-/// is repeated too, and is refused if the fault is there.
-pub(super) fn confirm_reduced(
-    workbench: &Workbench,
-    start: &Start,
-    reduced: &Case,
-    target: &Target,
-) -> Result<()> {
-    let runs = repeats(start.took);
-    if reduced.tool == Tool::GpuCheck || times_shown(workbench, reduced, target, runs)? == runs {
-        return Ok(());
-    }
-    let times = times_shown(workbench, &start.case, target, runs)?;
-    if times < runs {
-        return only_sometimes(times, runs, &start.failure);
-    }
-    workbench.note("The small input fails only sometimes, though yours always does.");
-    Ok(())
-}
-
-fn times_shown(workbench: &Workbench, case: &Case, target: &Target, runs: usize) -> Result<usize> {
-    let is_shown = |(): &()| target.is_shown_by(case, &workbench.runner, workbench.scratch());
-    let results = whobroke_process::in_parallel(&vec![(); runs], workbench.request.jobs, is_shown);
-    let results = results.into_iter().collect::<Result<Vec<bool>>>()?;
-    Ok(results.into_iter().filter(|&it| it).count())
 }
 
 /// What the command reads from its standard input.
@@ -210,9 +146,22 @@ pub(super) fn of_an_ir_tool(
         name: name.to_owned(),
         input,
     };
-    match first_run(workbench, || case.run(&workbench.runner, workbench.scratch(), true))? {
-        FirstRun::Crashed { failure, took } => Ok(Start { case, failure: *failure, took, original_lines }),
-        FirstRun::DidNotCrash(ran) => Err(no_crash(&ran)),
+    let plain = PlainRuns::of(workbench, &case)?;
+    let with_symbols = || case.run(&workbench.runner, workbench.scratch(), Manner::WithSymbols);
+    let first = match plain.fatal_error() {
+        Some(failure) => FirstRun::Crashed { failure: Box::new(failure), took: plain.fresh.took },
+        None if plain.fresh.has_met_a_limit() => return Err(no_crash(&plain.fresh)),
+        None => first_run(workbench, with_symbols)?,
+    };
+    match first {
+        FirstRun::Crashed { failure, took } => {
+            let target = plain.confirm(workbench, &case, &failure)?;
+            Ok(Start { case, failure: *failure, target, took, original_lines })
+        }
+        FirstRun::DidNotCrash(ran) => match plain.any_crash() {
+            Some(failure) => only_sometimes(1, 2, &failure),
+            None => Err(no_crash(&ran)),
+        },
     }
 }
 
@@ -259,7 +208,8 @@ pub(super) fn of_clang(
                 };
                 let original_lines = crate::directory::count_lines(&case.input);
                 let case = self_contained(workbench, invocation, &compilation, case, &failure)?;
-                return Ok(Start { case, failure: *failure, took, original_lines });
+                let target = PlainRuns::of(workbench, &case)?.confirm(workbench, &case, &failure)?;
+                return Ok(Start { case, failure: *failure, target, took, original_lines });
             }
             FirstRun::DidNotCrash(ran) if ran.passed() => last = Some(ran),
             FirstRun::DidNotCrash(ran) => first_error = first_error.or(Some(ran)),
@@ -284,7 +234,7 @@ fn self_contained(
     failure: &Failure,
 ) -> Result<Case> {
     let mut target = Target::of(failure);
-    target.needs_symbols = true;
+    target.manner = Manner::WithSymbols;
     let mut anchored = Vec::new();
     for group in clang::groups(&case.options) {
         for (place, word) in group.iter().enumerate() {

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use whobroke_model::{Finding, Kind, Signature};
 use whobroke_triage::{Excerpts, Rules, Triage};
 
-use super::case::Case;
+use super::case::{Case, Manner};
 use crate::error::Result;
 use crate::runner::{Ending, Ran, Runner};
 use crate::toolchain::Tool;
@@ -106,7 +106,7 @@ pub(super) fn failures(case: &Case, ran: &Ran) -> Vec<Failure> {
     if case.tool == Tool::GpuCheck { gpu_failures(ran) } else { crashes(ran) }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Target {
     signature: Signature,
     /// A finding of `gpu check` goes by this, since its signature has the name of its file.
@@ -115,8 +115,8 @@ pub(super) struct Target {
     pass: Option<String>,
     /// One function may both abort and fault.
     signal: Option<i32>,
-    /// Whether the signature needs a stack dump with symbols.
-    pub needs_symbols: bool,
+    /// The quickest way of running a case that shows the signature.
+    pub manner: Manner,
 }
 
 impl Target {
@@ -127,7 +127,7 @@ impl Target {
             gpu_headline: if finding.kind == Kind::Gpu { Some(finding.headline.clone()) } else { None },
             pass: failure.pass.as_ref().map(|pass| pass.bare_name().to_owned()),
             signal: failure.signal,
-            needs_symbols: false,
+            manner: Manner::Forked,
         }
     }
 
@@ -148,7 +148,7 @@ impl Target {
     }
 
     pub fn is_shown_by(&self, case: &Case, runner: &Runner, scratch: &Path) -> Result<bool> {
-        let ran = case.run(runner, scratch, self.needs_symbols)?;
+        let ran = case.run(runner, scratch, self.manner)?;
         Ok(self.among(case, &ran).is_some())
     }
 }

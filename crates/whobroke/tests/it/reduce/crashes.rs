@@ -112,6 +112,23 @@ fn a_finding_of_gpu_check_is_reduced_to_its_kernel_and_chain() {
 }
 
 #[test]
+fn no_tool_outlives_the_reduction() {
+    let sandbox = small_crash();
+    sandbox.ok("MARK=$SCRATCH whobroke reduce -o ../out -- llc -mcpu=gfx1100 a.ll");
+    wait_until(|| sandbox.ok("grep -lsxz \"MARK=$SCRATCH\" /proc/*/environ || true").is_empty());
+}
+
+#[test]
+fn the_temporary_directory_may_have_a_long_path_with_spaces() {
+    let sandbox = small_crash();
+    let directory = format!("$SCRATCH/{}", "a long name ".repeat(12));
+    sandbox.ok(&format!(
+        "mkdir \"{directory}\" && TMPDIR=\"{directory}\" whobroke reduce -o ../out -- llc -mcpu=gfx1100 a.ll"
+    ));
+    assert_eq!(sandbox.read("../out/reduced.ll").lines().count(), 6);
+}
+
+#[test]
 fn what_cannot_be_reduced_is_refused_with_its_reason() {
     let sandbox = small_crash();
     let refused = |arguments: &str, words: &str| {

@@ -12,23 +12,43 @@ use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::suitable::{self, Loaded};
-use crate::launch::{Launch, send_descriptors};
+use tempfile::TempDir;
 
-/// The compiled `shim.c`. It is empty where `--warm` cannot work.
-pub const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
-/// How many processes of one tool are paused at most.
-pub const MAX_LAYOUTS: usize = 16;
+use crate::launch::{Launch, send_descriptors};
+use crate::suitable::{self, Loaded};
+
+/// The compiled `shim.c`. It is empty where it cannot work.
+const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 const LOADING_TIME: Duration = Duration::from_secs(10);
 /// The loader and the C library read variables that begin so, without calling `getenv`.
 const READ_UNSEEN: [&str; 8] = ["LD_", "GLIBC_", "MALLOC_", "LC_", "LANG", "LOCPATH", "GCONV_", "TZ"];
 const STARTED: i32 = 0;
 const ENDED: i32 = 2;
 
+/// A temporary directory with the library that pauses a tool.
+pub struct Shim {
+    directory: TempDir,
+}
+
+impl Shim {
+    pub fn new() -> io::Result<Self> {
+        if SHIM.is_empty() {
+            return Err(io::Error::other("it needs Linux with glibc"));
+        }
+        let directory = tempfile::Builder::new().prefix("whobroke-warm-").tempdir()?;
+        fs::write(directory.path().join("shim.so"), SHIM)?;
+        Ok(Self { directory })
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+}
+
 pub struct Paused {
     process: Child,
     socket: UnixStream,
-    pub loaded: Loaded,
+    loaded: Loaded,
     /// The names of the variables that the tool read while it loaded.
     read: Vec<String>,
     environment: BTreeMap<String, String>,
@@ -116,7 +136,8 @@ fn encode(launch: &Launch) -> io::Result<Vec<u8>> {
 
 impl Paused {
     /// Starts the tool with the shim, and waits until it is paused. The error says why it cannot be kept warm.
-    pub fn start(launch: &Launch, directory: &Path) -> Result<Self, String> {
+    pub fn start(launch: &Launch, shim: &Shim) -> Result<Self, String> {
+        let directory = shim.directory();
         suitable::inspect(launch.program, SHIM)?;
         check_preload(launch.environment, directory)?;
         let (printed, writer) = io::pipe().map_err(|error| error.to_string())?;
@@ -155,6 +176,11 @@ impl Paused {
             command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output).spawn()?;
         socket.set_read_timeout(Some(LOADING_TIME))?;
         Ok(Self { process, socket, loaded: Loaded::default(), read: Vec::new(), environment })
+    }
+
+    /// Whether the tool's files are still those that it has loaded.
+    pub fn is_unchanged(&self) -> bool {
+        self.loaded.is_unchanged()
     }
 
     /// Whether the tool would have loaded in the same way with this environment.

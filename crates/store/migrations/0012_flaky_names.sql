@@ -11,3 +11,7 @@ UPDATE verdict SET (flaky_step, flaky_name) = (
 WHERE kind = 'flaky' OR undisputed IS NOT NULL;
 DROP INDEX verdict_flaky;
 CREATE INDEX verdict_flaky ON verdict (build, signature, flaky_step, flaky_name) WHERE kind = 'flaky';
+
+-- These hold all that is needed to count the runs of a flake's step.
+CREATE INDEX build_of_branch ON build (builder, number, id, started, reason, pull) WHERE reason = 'head' AND pull IS NULL;
+CREATE INDEX step_that_ran ON step (build, name, result) WHERE result IN ('success', 'warnings', 'failure');

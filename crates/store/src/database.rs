@@ -165,8 +165,14 @@ impl Store {
     /// Opens a PostgreSQL database, and migrates it.
     pub async fn connect(url: &str) -> Result<Self> {
         let options: PgConnectOptions = url.parse()?;
-        // A frozen server must not hold the lock for ever. Compiling a page's query takes longer than running it.
-        let options = options.options([("idle_in_transaction_session_timeout", "10s"), ("jit", "off")]);
+        let options = options.options([
+            // A frozen server must not hold the lock for ever.
+            ("idle_in_transaction_session_timeout", "10s"),
+            // Compiling a page's query takes longer than running it.
+            ("jit", "off"),
+            // The rows that are looked up by their keys are recent, and so in memory.
+            ("random_page_cost", "1.1"),
+        ]);
         // A pool would keep trying, and then report a time-out instead of the cause.
         let mut first = sqlx::PgConnection::connect_with(&options).await.map_err(why_not_connected)?;
         if let Some(version) = first.server_version_num().map(|number| number / 10_000)

@@ -141,8 +141,9 @@ impl QueueStore<'_> {
 
     /// The requests that are not finished, oldest first, from the id after `after`.
     pub async fn open_requests(self, builder: Option<&str>, after: i64, most: u32) -> Result<Vec<Request>> {
+        // `+ 0` keeps PostgreSQL from going through all finished requests in the order of their ids.
         let condition = "id IN (SELECT id FROM request WHERE state IN ('waiting', 'queued', 'building', 'judging')
-                                AND ($1 IS NULL OR builder = $1) AND id > $2 ORDER BY id LIMIT $3) ORDER BY id";
+                                AND ($1 IS NULL OR builder = $1) AND id + 0 > $2 ORDER BY id + 0 LIMIT $3) ORDER BY id";
         select(self.store.into(), condition, vec![builder.into(), after.into(), most.into()]).await
     }
 

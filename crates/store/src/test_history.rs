@@ -213,10 +213,11 @@ impl TestStore<'_> {
 
     /// How many of the builder's `most` latest builds of branches ran the step, of those that started after `since`.
     pub async fn step_runs(self, builder: &str, step: &str, most: u32, since: i64) -> Result<StepRuns> {
+        // `|| ''` keeps SQLite from the index of names, with which it would have to read each step's row.
         let select = sql!(
             "SELECT count(*), min(latest.started) FROM (
                  SELECT id, started FROM build WHERE builder = $1 AND reason = 'head' AND pull IS NULL ORDER BY number DESC LIMIT $3) AS latest
-             JOIN step ON step.build = latest.id AND step.name = $2
+             JOIN step ON step.build = latest.id AND step.name || '' = $2
              WHERE step.result IN ('success', 'warnings', 'failure') AND latest.started > $4",
             builder, step, most, since,
         );
@@ -298,10 +299,11 @@ impl TestStore<'_> {
 
     /// The latest failures that were judged flaky, newest first.
     pub async fn flaky_sightings(self) -> Result<Vec<FlakySighting>> {
+        // `+ 0` keeps PostgreSQL from a merge join, which reads all the builds in between.
         let select = sql!(
             "SELECT signature, flaky_name, flaky_step, build.id, builder, number, started FROM (
                  SELECT build, signature, flaky_step, flaky_name FROM verdict WHERE kind = 'flaky' ORDER BY build DESC LIMIT $1) AS latest
-             JOIN build ON build.id = latest.build WHERE pull IS NULL AND flaky_name IS NOT NULL ORDER BY build.id DESC",
+             JOIN build ON build.id = latest.build + 0 WHERE pull IS NULL AND flaky_name IS NOT NULL ORDER BY latest.build DESC",
             LATEST
         );
         select.rows(self.store).await

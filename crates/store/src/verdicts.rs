@@ -339,11 +339,13 @@ impl VerdictStore<'_> {
 
     /// The first `most` failures of each of these builds' steps, in order.
     pub async fn sightings(self, builds: &[BuildId], most: u32) -> Result<Vec<Sighting>> {
+        // With a join, PostgreSQL may read all of a build's verdicts for each of its findings.
+        let its_verdict =
+            "FROM verdict WHERE verdict.build = step.build AND verdict.signature = finding.signature";
         let text = format!(
             "SELECT step.build, finding.signature, coalesce((SELECT name FROM test WHERE id = finding.test), finding.signature),
-                 verdict.body, verdict.mute IS NOT NULL
+                 (SELECT verdict.body {its_verdict}), (SELECT verdict.mute {its_verdict}) IS NOT NULL
              FROM step JOIN finding ON finding.step = step.id
-             LEFT JOIN verdict ON verdict.build = step.build AND verdict.signature = finding.signature
              WHERE step.build IN {} AND position < $2 ORDER BY step.id, position",
             self.store.among()
         );

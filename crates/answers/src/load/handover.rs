@@ -1,6 +1,6 @@
 //! "What has happened since I last looked?"
 
-use futures_util::future::try_join;
+use futures_util::future::try_join3;
 use whobroke_model::{EndedCause, Handover, Status};
 use whobroke_store::{Builds, EndedBreakage, Progress, Result, Store};
 
@@ -62,8 +62,12 @@ async fn has_come_back(store: &Store, status: &Status) -> Result<bool> {
 
 pub async fn handover(store: &Store, latest: &[Progress], since: i64) -> Result<Handover> {
     let now = store.now();
-    let (causes, new_flakes) =
-        try_join(open_causes(store, latest, MOST), flakiest(store, since, MOST / 2)).await?;
+    let (causes, ended, new_flakes) = try_join3(
+        open_causes(store, latest, MOST),
+        ended_causes(store, since, MOST),
+        flakiest(store, since, MOST / 2),
+    )
+    .await?;
     let total = causes.broken.total + causes.muted.total + causes.blameless.total;
     let open = [causes.broken.first, causes.muted.first, causes.blameless.first].concat();
     let mutes = store.sheriff().mutes().await?.into_iter().map(|stored| stored.mute);
@@ -72,7 +76,7 @@ pub async fn handover(store: &Store, latest: &[Progress], since: i64) -> Result<
         now,
         more_open: total - open.len(),
         open,
-        ended: ended_causes(store, since, MOST).await?,
+        ended,
         new_flakes,
         expiring_mutes: mutes.filter(|mute| mute.until <= now + SOON).collect(),
         actions: store.sheriff().actions_since(since, MOST as u32).await?,

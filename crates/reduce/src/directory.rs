@@ -9,7 +9,7 @@ use whobroke_model::{Finding, GuiltyPass, Reduction};
 use whobroke_report::Format;
 
 use crate::error::{Error, Result, refuse};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, anchored_directories, quoted};
 use crate::workbench::Workbench;
 
 /// This lists what was written, so that a later run replaces that and nothing else.
@@ -82,19 +82,47 @@ pub(crate) fn require_apart(out: &Path, invocation: &Invocation) -> Result<()> {
     Ok(())
 }
 
+/// The `LD_LIBRARY_PATH` that the tries have inherited. Without it, the script and the test might fail for want of a library.
+fn library_path() -> Option<String> {
+    let list = std::env::var("LD_LIBRARY_PATH").ok().filter(|list| !list.is_empty())?;
+    Some(anchored_directories(&list, &std::env::current_dir().ok()?))
+}
+
+fn script(preparation: &str, command: &str) -> String {
+    let mut script =
+        "#!/bin/sh\n# Fails as long as the bug is there.\ncd \"$(dirname \"$0\")\" || exit 2\n".to_owned();
+    if let Some(list) = library_path() {
+        script += &format!("export LD_LIBRARY_PATH={}\n", quoted(&[list]));
+    }
+    format!("{script}{preparation}{command}\n")
+}
+
 fn lit_config(program: &Path, extension: &str) -> String {
     let real = program.canonicalize().unwrap_or(program.to_owned());
-    let folders =
-        [program.with_file_name(""), real.with_file_name("")].map(|it| it.to_string_lossy().into_owned());
-    format!(
-        "import os\n\nimport lit.formats\n\n\
-         config.name = \"reduced\"\n\
-         config.test_format = lit.formats.ShTest()\n\
-         config.suffixes = [\".{extension}\"]\n\
-         tools = {}\n\
-         config.environment[\"PATH\"] = os.pathsep.join([*tools, os.environ[\"PATH\"]])\n",
-        serde_json::json!(folders)
-    )
+    let mut folders = Vec::new();
+    for path in [program, &real] {
+        folders.push(path.with_file_name("").to_string_lossy().into_owned());
+    }
+    folders.dedup();
+    let folders = serde_json::json!(folders);
+    let mut config = format!(
+        r#"import os
+
+import lit.formats
+
+config.name = "reduced"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".{extension}"]
+# The test's path may have spaces.
+config.substitutions += [("%s", '"%s"'), ("%S", '"%S"')]
+tools = {folders}
+config.environment["PATH"] = os.pathsep.join([*tools, os.environ["PATH"]])
+"#
+    );
+    if let Some(list) = library_path() {
+        config += &format!("config.environment[\"LD_LIBRARY_PATH\"] = {}\n", serde_json::json!(list));
+    }
+    config
 }
 
 fn save(out: &Path, files: &[ResultFile]) -> std::io::Result<()> {
@@ -144,10 +172,7 @@ pub(crate) fn write(workbench: &Workbench, outcome: Outcome, took: Duration) -> 
         seconds: took.as_secs_f64(),
         notes: workbench.notes(),
     };
-    let script = format!(
-        "#!/bin/sh\n# Fails as long as the bug is there.\ncd \"$(dirname \"$0\")\" || exit 2\n{}{}\n",
-        outcome.preparation, reduction.command
-    );
+    let script = script(&outcome.preparation, &reduction.command);
     let extension = test.rsplit('.').next().unwrap_or_default();
     let config = lit_config(&outcome.program, extension);
     files.push(ResultFile { is_executable: true, ..ResultFile::new("reproduce.sh", script) });

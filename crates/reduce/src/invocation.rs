@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 
 /// Programs that only run the rest of their command line.
 const LAUNCHERS: [&str; 7] = ["env", "not", "ccache", "sccache", "distcc", "nice", "time"];
@@ -41,12 +41,23 @@ pub(crate) fn set_variables(command: &mut Command, variables: &[String]) {
     command.envs(variables.iter().filter_map(|variable| variable.split_once('=')));
 }
 
+/// The directories of a list such as `LD_LIBRARY_PATH`, as they hold outside `directory`.
+pub(crate) fn anchored_directories(list: &str, directory: &Path) -> String {
+    let directories: Vec<String> =
+        list.split(':').map(|entry| directory.join(entry).display().to_string()).collect();
+    directories.join(":")
+}
+
 impl Invocation {
     fn new(directory: &Path, words: &[String]) -> Self {
         let mut invocation = Self { directory: directory.to_owned(), ..Self::default() };
         for word in words {
             if !invocation.words.is_empty() {
                 invocation.words.push(word.clone());
+            } else if let Some(list) = word.strip_prefix("LD_LIBRARY_PATH=") {
+                invocation
+                    .variables
+                    .push(format!("LD_LIBRARY_PATH={}", anchored_directories(list, directory)));
             } else if re!(r"^[A-Za-z_]\w*=").is_match(word) {
                 invocation.variables.push(word.clone());
             } else if !LAUNCHERS.contains(&file_name(word)) && word != "--crash" {
@@ -64,6 +75,10 @@ impl Invocation {
             _ => vec![Self::new(&directory, words)],
         };
         match commands.pop() {
+            Some(only) if only.words.first().is_some_and(|word| word.starts_with('-')) => refuse(format!(
+                "`{}` is no program; put a launcher with options, such as `env -u` or `nice -n`, before whobroke",
+                only.program()
+            )),
             Some(only) if commands.is_empty() && !only.words.is_empty() => Ok(only),
             _ => refuse("give one command after `--`, such as `llc big.ll -o big.s`"),
         }
@@ -109,6 +124,22 @@ impl Invocation {
 
     pub fn arguments(&self) -> &[String] {
         &self.words[1..]
+    }
+
+    /// The arguments, with the words of each response file in the place of its `@FILE`.
+    pub fn expanded_arguments(&self) -> Result<Vec<String>> {
+        let mut arguments = Vec::new();
+        for argument in self.arguments() {
+            let Some(name) = argument.strip_prefix('@') else {
+                arguments.push(argument.clone());
+                continue;
+            };
+            let path = self.directory.join(name);
+            let text = std::fs::read_to_string(&path).map_err(|error| Error::file(&path, error))?;
+            let text = text.trim_start_matches('\u{feff}').replace('\r', "");
+            arguments.extend(shlex::split(&text).ok_or_else(|| Error::file(&path, "a quote is not closed"))?);
+        }
+        Ok(arguments)
     }
 
     /// A command for this program, in the invocation's directory and with its variables.

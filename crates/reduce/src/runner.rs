@@ -58,8 +58,8 @@ impl Ran {
         let ending = match self.ending {
             Ending::Exited(code) => format!("exits with {code}"),
             Ending::Signalled(signal) => format!("dies of signal {signal}"),
-            Ending::TooSlow => "takes longer than --timeout allows".to_owned(),
-            Ending::TooLarge => "takes more than --memory allows".to_owned(),
+            Ending::TooSlow => return "takes longer than --timeout allows".to_owned(),
+            Ending::TooLarge => return "takes more than --memory allows".to_owned(),
         };
         let lines =
             || self.stderr.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("BISECT: "));

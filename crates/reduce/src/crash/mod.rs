@@ -13,6 +13,7 @@ mod pipeline;
 mod repeats;
 mod search;
 mod shrink;
+mod site;
 mod start;
 mod target;
 
@@ -123,7 +124,10 @@ fn guilty_pass(search: &Search) -> Result<Option<GuiltyPass>> {
     let only_function = if let [only] = &defined[..] { Some(only[1].to_owned()) } else { None };
     let Some(running) = search.failure.pass.as_ref().filter(|pass| !pass.is_machinery()) else {
         // The verifier runs after the pass that broke the module.
-        let given = case.options.iter().find_map(|option| option.strip_prefix("-passes="));
+        let given = case
+            .options
+            .iter()
+            .find_map(|option| option.strip_prefix("-passes=").or(option.strip_prefix("-run-pass=")));
         return Ok(match &pipeline::parse(given.unwrap_or_default())[..] {
             [only] if !re!("^(?:default|(?:thin)?lto.*|no-op-module)$").is_match(only.bare_name()) => {
                 Some(GuiltyPass {

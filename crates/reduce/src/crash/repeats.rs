@@ -29,6 +29,11 @@ pub(super) fn only_sometimes<T>(times: usize, of: usize, failure: &Failure) -> R
     ))
 }
 
+/// A run that was ended says nothing about the crash.
+pub(super) fn require_within_limits(ran: &Ran) -> Result<()> {
+    if ran.has_met_a_limit() { refuse(format!("the command {}", ran.summary())) } else { Ok(()) }
+}
+
 fn run_in(workbench: &Workbench, case: &Case, manners: &[Manner]) -> Result<Vec<Ran>> {
     let run = |manner: &Manner| case.run(&workbench.runner, workbench.scratch(), *manner);
     whobroke_process::in_parallel(manners, workbench.request.jobs, run).into_iter().collect()
@@ -36,6 +41,7 @@ fn run_in(workbench: &Workbench, case: &Case, manners: &[Manner]) -> Result<Vec<
 
 fn times_shown(workbench: &Workbench, case: &Case, target: &Target, manners: &[Manner]) -> Result<usize> {
     let runs = run_in(workbench, case, manners)?;
+    runs.iter().try_for_each(require_within_limits)?;
     Ok(runs.iter().filter(|ran| target.among(case, ran).is_some()).count())
 }
 
@@ -50,6 +56,7 @@ impl PlainRuns {
         let mut runs = run_in(workbench, case, &[Manner::Forked, Manner::Fresh])?;
         let fresh = runs.remove(1);
         let forked = runs.remove(0);
+        require_within_limits(&fresh)?;
         Ok(Self { fresh, forked })
     }
 
@@ -68,6 +75,8 @@ impl PlainRuns {
     /// Returns what a try must show, and refuses a failure that does not always come.
     pub fn confirm(&self, workbench: &Workbench, case: &Case, failure: &Failure) -> Result<Target> {
         let mut target = Target::of(failure);
+        target.allow_for(&self.fresh);
+        target.allow_for(&self.forked);
         // A signature may differ without symbols, but the crash must still be there.
         if crashes(&self.fresh).is_empty() {
             return only_sometimes(1, 2, failure);
@@ -97,10 +106,14 @@ pub(super) fn confirm_reduced(search: &mut Search) -> Result<()> {
     let manner = if target.manner == Manner::Forked { Manner::Fresh } else { target.manner };
     let mut manners = vec![manner; count];
     manners[0] = Manner::WithSymbols;
-    let runs = run_in(workbench, best, &manners)?;
-    let mut shown: Vec<Failure> = runs.iter().filter_map(|ran| target.among(best, ran)).collect();
-    if shown.len() == count {
-        search.failure = shown.remove(0);
+    let mut runs = run_in(workbench, best, &manners)?;
+    // The symbolizer may need more than the tool does.
+    runs.retain(|ran| !ran.has_met_a_limit());
+    let shown: Vec<Failure> = runs.iter().filter_map(|ran| target.among(best, ran)).collect();
+    if shown.len() == runs.len() {
+        if let Some(first) = shown.into_iter().next() {
+            search.failure = first;
+        }
         return Ok(());
     }
     let times = times_shown(workbench, &start.case, target, &vec![manner; count])?;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::case::{Case, Manner};
-use super::repeats::{PlainRuns, only_sometimes, repeats};
+use super::repeats::{PlainRuns, only_sometimes, repeats, require_within_limits};
 use super::target::{Failure, Target, crashes};
 use crate::clang::{self, Compilation};
 use crate::error::{Error, Result, refuse};
@@ -40,6 +40,7 @@ fn first_run(workbench: &Workbench, run: impl Fn() -> Result<Ran>) -> Result<Fir
     let mut count = 0;
     loop {
         let ran = run()?;
+        require_within_limits(&ran)?;
         count += 1;
         match crashes(&ran).into_iter().next() {
             Some(failure) if count > 1 => return only_sometimes(1, count, &failure),
@@ -56,6 +57,20 @@ fn no_crash(ran: &Ran) -> Error {
         return Error::NoCrash(format!("the command does not fail. {advice}"));
     }
     Error::NoCrash(format!("the command does not crash; it {}", ran.summary()))
+}
+
+/// LLVM reports a missing plugin or file as a fatal error, which is no crash to reduce.
+fn require_its_files(ran: &Ran) -> Result<()> {
+    let lacks_one = re!(
+        "(?m)^LLVM ERROR: .*(?:No such file or directory|Could not load library|Plugin entry point not found|Wrong API version)"
+    );
+    if !lacks_one.is_match(&ran.stderr) {
+        return Ok(());
+    }
+    refuse(format!(
+        "the command cannot load a file, and {}. It is run in a temporary directory, so a script must name files by their absolute paths",
+        ran.summary()
+    ))
 }
 
 /// What the command reads from its standard input.
@@ -96,7 +111,8 @@ pub(super) fn of_an_ir_tool(
     let mut options: Vec<String> = Vec::new();
     let mut file = None;
     let mut missing = None;
-    let mut words = invocation.arguments().iter();
+    let arguments = invocation.expanded_arguments()?;
+    let mut words = arguments.iter();
     while let Some(word) = words.next() {
         let is_plugin =
             options.last().is_some_and(|option| re!("^--?load(?:-pass-plugin)?$").is_match(option));
@@ -147,10 +163,10 @@ pub(super) fn of_an_ir_tool(
         input,
     };
     let plain = PlainRuns::of(workbench, &case)?;
+    require_its_files(&plain.fresh)?;
     let with_symbols = || case.run(&workbench.runner, workbench.scratch(), Manner::WithSymbols);
     let first = match plain.fatal_error() {
         Some(failure) => FirstRun::Crashed { failure: Box::new(failure), took: plain.fresh.took },
-        None if plain.fresh.has_met_a_limit() => return Err(no_crash(&plain.fresh)),
         None => first_run(workbench, with_symbols)?,
     };
     match first {

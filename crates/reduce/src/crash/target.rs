@@ -7,6 +7,7 @@ use whobroke_model::{Finding, Kind, Signature};
 use whobroke_triage::{Excerpts, Rules, Triage};
 
 use super::case::{Case, Manner};
+use super::site::Site;
 use crate::error::Result;
 use crate::runner::{Ending, Ran, Runner};
 use crate::toolchain::Tool;
@@ -49,6 +50,7 @@ pub(super) struct Failure {
     pub pass: Option<RunningPass>,
     /// The signal that has ended the tool, if one has.
     signal: Option<i32>,
+    site: Option<Site>,
     /// For a finding of `gpu check`, the GPUs on which it occurs.
     pub gpus: Vec<String>,
 }
@@ -76,7 +78,7 @@ pub(super) fn gpu_failures(ran: &Ran) -> Vec<Failure> {
         if severity == "error" {
             let rows = details.into_iter().zip(1..);
             finding.excerpt = rows.map(|(text, line)| whobroke_model::ExcerptLine { line, text }).collect();
-            failures.push(Failure { finding, pass: None, signal: None, gpus });
+            failures.push(Failure { finding, pass: None, signal: None, site: None, gpus });
         }
     }
     failures
@@ -95,10 +97,17 @@ pub(super) fn crashes(ran: &Ran) -> Vec<Failure> {
     let mut triage = Triage::new(&Rules::default(), Excerpts::Total(EXCERPT_LINES));
     triage.feed(log.as_bytes());
     let pass = RunningPass::in_dump(&log);
+    let site = Site::in_dump(&log);
     let findings = triage.finish().findings;
     let all = findings.iter().flat_map(Finding::and_related);
     all.filter(|finding| matches!(finding.kind, Kind::Crash | Kind::Sanitizer))
-        .map(|finding| Failure { finding: finding.clone(), pass: pass.clone(), signal, gpus: Vec::new() })
+        .map(|finding| Failure {
+            finding: finding.clone(),
+            pass: pass.clone(),
+            signal,
+            site: site.clone(),
+            gpus: Vec::new(),
+        })
         .collect()
 }
 
@@ -115,6 +124,7 @@ pub(super) struct Target {
     pass: Option<String>,
     /// One function may both abort and fault.
     signal: Option<i32>,
+    site: Option<Site>,
     /// The quickest way of running a case that shows the signature.
     pub manner: Manner,
 }
@@ -127,7 +137,22 @@ impl Target {
             gpu_headline: if finding.kind == Kind::Gpu { Some(finding.headline.clone()) } else { None },
             pass: failure.pass.as_ref().map(|pass| pass.bare_name().to_owned()),
             signal: failure.signal,
+            site: failure.site.clone(),
             manner: Manner::Forked,
+        }
+    }
+
+    fn is_elsewhere(&self, failure: &Failure) -> bool {
+        match (&self.site, &failure.site) {
+            (Some(ours), Some(theirs)) => ours.differs_from(theirs),
+            _ => false,
+        }
+    }
+
+    /// Takes note of another run of the same case. A crash that moves between runs is known without its site.
+    pub fn allow_for(&mut self, repeat: &Ran) {
+        if crashes(repeat).iter().any(|failure| self.is_elsewhere(failure)) {
+            self.site = None;
         }
     }
 
@@ -140,7 +165,10 @@ impl Target {
             _ => false,
         };
         let dies_otherwise = self.signal.zip(failure.signal).is_some_and(|(ours, theirs)| ours != theirs);
-        failure.finding.signature == self.signature && !is_in_another_pass && !dies_otherwise
+        if is_in_another_pass || dies_otherwise || self.is_elsewhere(failure) {
+            return false;
+        }
+        failure.finding.signature == self.signature
     }
 
     pub fn among(&self, case: &Case, ran: &Ran) -> Option<Failure> {

@@ -46,6 +46,44 @@ fn a_pipeline_is_cut_to_the_pass_that_crashes() {
     }
 }
 
+/// A function that multiplies by each of the factors.
+fn products(factors: [u32; 2]) -> String {
+    let [first, second] = factors;
+    format!(
+        "define i32 @f(i32 %x) {{\n  %a = mul i32 %x, {first}\n  %b = mul i32 %x, {second}\n  ret i32 %b\n}}\n"
+    )
+}
+
+#[test]
+fn a_fault_does_not_slip_into_another_where_neither_has_a_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.ll", products([555, 333])).ok(&format!("strip -o p.so {}", *PLUGIN));
+    let result = sandbox.reduce("-- opt -load-pass-plugin=./p.so -passes=fragile a.ll -S");
+    let input = sandbox.read(text(&result["input"]));
+    assert!(input.contains("555") && !input.contains("333"), "{input}");
+}
+
+#[test]
+fn a_plugin_may_be_named_in_a_response_file_or_found_by_the_library_path() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.ll", products([2, 777])).ok(&format!("mkdir lib && cp {} lib/p.so", *PLUGIN));
+    sandbox.write("words.rsp", "\u{feff}-load-pass-plugin=lib/p.so\r\n-passes=fragile a.ll\r\n");
+    let by_name = "opt -load-pass-plugin=p.so -passes=fragile a.ll -S";
+    let reduce = "whobroke reduce -o \"../it's out\" --";
+    for command in [
+        format!("{reduce} opt @words.rsp -S"),
+        format!("{reduce} env LD_LIBRARY_PATH=lib {by_name}"),
+        format!("LD_LIBRARY_PATH=$PWD/lib {reduce} {by_name}"),
+    ] {
+        sandbox.ok(&command);
+        for check in ["../it?s*/reproduce.sh", "lit -v ../it?s*/test", "whobroke lit -v ../it?s*/test"] {
+            let printed = sandbox.sh(&format!("{check} 2>&1")).out;
+            assert!(printed.contains("cannot lower this product"), "{command}\n{check}\n{printed}");
+        }
+    }
+    sandbox.sh(&format!("whobroke reduce -o ../out -- {by_name}")).refused(&["cannot load a file", "p.so"]);
+}
+
 #[test]
 fn a_crash_of_clang_goes_down_to_llc_or_to_opt() {
     for bin in VERSIONS {
@@ -137,6 +175,7 @@ fn what_cannot_be_reduced_is_refused_with_its_reason() {
     refused("-- llc -mcpu=gfx90a a.ll", "does not fail");
     refused("-- llc -mcpu=gfx1100 b.ll", "`b.ll` does not exist");
     refused("-- llc-none a.ll", "cannot find the program");
+    refused("-- env -u A llc -mcpu=gfx1100 a.ll", "`-u` is no program");
     refused("a.ll", "shows no crash");
     sandbox.write("bad.ll", "define");
     refused("-- llc bad.ll", "does not crash; it exits with 1");
@@ -156,6 +195,12 @@ fn what_cannot_be_reduced_is_refused_with_its_reason() {
     refused("--timeout 0.2 -- bin/llc a.ll", "--timeout");
     wrap("test $1 = --version || exec python3 -c 'import time; big = b\"x\" * 99999999; time.sleep(100)'");
     refused("--memory 50 -- bin/llc a.ll", "--memory");
+    // Only the run with symbols takes too much.
+    wrap(
+        "test $1 = --version || test $LLVM_DISABLE_SYMBOLIZATION || python3 -c 'import time; big = b\"x\" * 299999999; time.sleep(100)'\n\
+         exec opt -passes=trigger-crash-function -S \"$@\"",
+    );
+    refused("--memory 200 -- bin/llc a.ll", "--memory");
     wrap("test $1 = --version || exec /usr/lib/llvm-22/bin/llc \"$@\"");
     sandbox
         .sh("PATH=/nowhere $(which whobroke) reduce -- bin/llc -mcpu=gfx1100 a.ll")

@@ -22,7 +22,12 @@ struct BadFoldPass : PassInfoMixin<BadFoldPass> {
   }
 };
 
-// Dies of `x * 777`, and with other words of `x * 999`.
+// These fault, in functions that have no name once the plugin is stripped.
+static int *volatile Nowhere;
+static void faultHere() { *Nowhere = 1; }
+static void faultThere() { *Nowhere = 2; }
+
+// Dies of `x * 777`, and with other words of `x * 999`. `x * 555` and `x * 333` each make it fault.
 struct FragilePass : PassInfoMixin<FragilePass> {
   PreservedAnalyses run(Function &F, FunctionAnalysisManager &) {
     for (Instruction &I : instructions(F)) {
@@ -30,6 +35,10 @@ struct FragilePass : PassInfoMixin<FragilePass> {
         report_fatal_error("cannot lower this product");
       if (hasOperand(I, Instruction::Mul, 999))
         report_fatal_error("another bug");
+      if (hasOperand(I, Instruction::Mul, 555))
+        faultHere();
+      if (hasOperand(I, Instruction::Mul, 333))
+        faultThere();
     }
     return PreservedAnalyses::all();
   }

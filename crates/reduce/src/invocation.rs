@@ -136,7 +136,7 @@ impl Invocation {
             };
             let path = self.directory.join(name);
             let text = std::fs::read_to_string(&path).map_err(|error| Error::file(&path, error))?;
-            let text = text.trim_start_matches('\u{feff}').replace('\r', "");
+            let text = text.trim_start_matches('\u{feff}').replace('\r', " ");
             arguments.extend(shlex::split(&text).ok_or_else(|| Error::file(&path, "a quote is not closed"))?);
         }
         Ok(arguments)

@@ -133,7 +133,6 @@ pub(super) fn start(
         cases.push(with_libraries.with_input(text));
         for case in cases {
             if target.is_shown_by(&case, &workbench.runner, workbench.scratch())? {
-                let target = Target::of(&failure);
                 return Ok((toolchain, Start { case, failure, target, took: ran.took, original_lines }));
             }
         }

@@ -69,7 +69,9 @@ pub(crate) fn require_free(out: &Path) -> Result<()> {
 /// An earlier result is replaced, so the command must not read it.
 pub(crate) fn require_apart(out: &Path, invocation: &Invocation) -> Result<()> {
     let Ok(out) = out.canonicalize() else { return Ok(()) };
-    for word in invocation.arguments().iter().chain(&invocation.stdin) {
+    // A word of clang's such as `@rpath/a` names no response file.
+    let expanded = invocation.expanded_arguments().unwrap_or_default();
+    for word in invocation.arguments().iter().chain(&expanded).chain(&invocation.stdin) {
         if invocation
             .directory
             .join(word)

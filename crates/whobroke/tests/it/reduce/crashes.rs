@@ -181,6 +181,10 @@ fn what_cannot_be_reduced_is_refused_with_its_reason() {
     refused("-- llc bad.ll", "does not crash; it exits with 1");
     sandbox.sh("whobroke reduce -o . -- llc -mcpu=gfx1100 a.ll").refused(&["has other files"]);
 
+    sandbox.write("old/.whobroke-reduce", "reduced.ll\n").write("old/reduced.ll", sandbox.read("a.ll"));
+    sandbox.write("words.rsp", "-mcpu=gfx1100 old/reduced.ll");
+    sandbox.sh("whobroke reduce -o old -- llc @words.rsp").refused(&["would replace the input"]);
+
     let wrap = |body: &str| sandbox.write("bin/llc", format!("#!/bin/sh\n{body}\n")).ok("chmod +x bin/llc");
     wrap(
         "test $1 = --version || { echo >> $SCRATCH/n; test $(($(wc -l < $SCRATCH/n) % 3)) = 0 || exec llc -mcpu=gfx1100 \"$@\"; }",
